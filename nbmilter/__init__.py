@@ -1,0 +1,1 @@
+"""A self-learning naive Bayes spam filter for Postfix and Dovecot."""
