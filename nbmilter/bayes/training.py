@@ -1,0 +1,85 @@
+"""Teaches lessons, and rehearses earlier ones so that the order of teaching does not decide the result.
+
+A trainer keeps no state of its own: what it draws from the pool depends only on the lesson's id.
+"""
+
+import random
+from collections.abc import Callable, Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+from nbmilter.bayes.classifier import Classifier, Weight
+
+F = TypeVar("F")
+
+POOL_SIZE = 1000
+REHEARSALS = 2
+
+
+class Step(NamedTuple):
+    """One addition to the counts: the features of `lesson`, with this label and weight."""
+
+    lesson: int
+    spam: bool
+    weight: Weight
+
+
+class Pool(Generic[F]):
+    """The ids of the newest POOL_SIZE lessons of each class, oldest first."""
+
+    def __init__(self, spam_ids: Iterable[int], ham_ids: Iterable[int], fetch: Callable[[int], F]) -> None:
+        self.ids = {True: list(spam_ids)[-POOL_SIZE:], False: list(ham_ids)[-POOL_SIZE:]}
+        self.fetch = fetch
+
+    def add(self, lesson: int, spam: bool) -> None:
+        ids = self.ids[spam]
+        ids.append(lesson)
+        del ids[:-POOL_SIZE]
+
+    def discard(self, lesson: int) -> None:
+        for ids in self.ids.values():
+            if lesson in ids:
+                ids.remove(lesson)
+
+
+class Trainer(Generic[F]):
+    def __init__(self, classifier: Classifier[F], pool: Pool[F]) -> None:
+        self.classifier = classifier
+        self.pool = pool
+
+    def teach(
+        self,
+        lesson: int,
+        features: F,
+        spam: bool,
+        taught: tuple[int, int],
+        strength: float = 1.0,
+        score: float | None = None,
+    ) -> list[Step]:
+        """Apply a new lesson and return the steps taken, its own first; none if it was known already."""
+        weight = self.classifier.weigh(features, spam, taught=taught, strength=strength, rehearsal=False)
+        if not weight:
+            return []
+        self.classifier.add(features, spam, weight)
+        steps = [Step(lesson, spam, weight)]
+        if self.classifier.rehearses:
+            draw = random.Random(lesson)
+            for label in (spam, not spam) * REHEARSALS:
+                if ids := self.pool.ids[label]:
+                    steps += self._rehearse(draw.choice(ids), label, taught)
+        return steps
+
+    def settle(self, taught: tuple[int, int]) -> list[Step]:
+        """Rehearse the whole pool, to end a bulk of lessons."""
+        if not self.classifier.rehearses:
+            return []
+        lessons = [(lesson, spam) for spam, ids in self.pool.ids.items() for lesson in ids]
+        random.Random(sum(taught)).shuffle(lessons)
+        return [step for lesson, spam in lessons for step in self._rehearse(lesson, spam, taught)]
+
+    def _rehearse(self, lesson: int, spam: bool, taught: tuple[int, int]) -> list[Step]:
+        features = self.pool.fetch(lesson)
+        weight = self.classifier.weigh(features, spam, taught=taught, strength=1.0, rehearsal=True)
+        if not weight:
+            return []
+        self.classifier.add(features, spam, weight)
+        return [Step(lesson, spam, weight)]

@@ -1,0 +1,131 @@
+"""Walks a message's MIME parts in one flat pass, by offsets, without copying or decoding them.
+
+Any bytes can be walked. Nesting is a list of open boundaries, not recursion, and the time taken is
+linear in the message's size.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nbmilter.message.decoding import restored
+
+# After this many parts, those with no content are passed over in bulk, so they cannot hide what follows.
+MAX_PARTS = 1000
+MAX_LATE_PARTS = 100
+# A boundary that never comes costs a scan to the end of the message.
+MAX_MISSING_BOUNDARIES = 8
+# RFC 2046 5.1.1 allows 70 characters. A longer one is known by its start, which no relay folds.
+MAX_BOUNDARY = 200
+
+_FIELD = re.compile(rb"[!-9;-~]{1,200}+[ \t]*+:")
+# As in Postfix, a header ends at the first line that is neither a field nor a continuation.
+_HEADER_END = re.compile(rb"\n(?![ \t]|[!-9;-~]{1,200}+[ \t]*+:)")
+_CONTENT_FIELD = re.compile(
+    rb"\ncontent-(type|transfer-encoding|disposition)[ \t]*+:\s*+([^\n]*+(?:\n[ \t][^\n]*+){0,500}+)", re.I
+)
+_PARAMETER = re.compile(
+    rb'[;\s](boundary|charset|name|filename)(?:\*0)?\*?\s*+=\s*+(?:"([^"]*+)|([^\s;]*+))', re.I
+)
+_TOKEN = re.compile(rb"[\w/.+-]{0,80}")
+_CONTENT_AFTER_HEADER = re.compile(rb"\n\r?\n(?!--)[ \t]*+\S")
+_MAX_CONTENT_FIELD = 64 * 1024
+
+
+class Part(NamedTuple):
+    """What a part's header says of it, and where its undecoded content lies."""
+
+    kind: bytes
+    encoding: bytes
+    charset: bytes
+    filename: bytes
+    start: int
+    end: int
+
+
+def header_end(raw: bytes, start: int) -> int:
+    """Where the header that begins at `start` ends; `start` itself if there is none."""
+    if not _FIELD.match(raw, start):
+        return start
+    found = _HEADER_END.search(raw, start)
+    return found.end() if found else len(raw)
+
+
+def walk(raw: bytes, start: int, body: int) -> Iterator[Part]:
+    """The parts of the message whose header is raw[start:body], containers too, in the order written.
+
+    `raw[start - 1]` must be a line feed unless `start` is 0. A container's content is its preamble.
+    """
+    delimiters: list[bytes] = []
+    missing = 0
+    for count in range(MAX_PARTS + MAX_LATE_PARTS):
+        kind, encoding, parameters = _content_fields(raw, start, body)
+        boundary = parameters.get(b"boundary") if kind.startswith(b"multipart/") else None
+        end = -1
+        if boundary and missing < MAX_MISSING_BOUNDARIES:
+            delimiter = b"\n--" + boundary.rstrip()[:MAX_BOUNDARY]
+            end = raw.find(delimiter, body - 1)
+            if end < 0:
+                missing += 1
+            else:
+                delimiters.append(delimiter)
+        if end < 0 and kind.startswith(b"multipart/"):
+            kind = b"text/plain"  # mail readers show a multipart with no parts as text
+        filename = parameters.get(b"filename") or parameters.get(b"name", b"")
+        if is_message(kind) and encoding not in (b"base64", b"quoted-printable"):
+            yield Part(kind, encoding, b"", filename, body, body)
+            start = _line_after(raw, body)
+            body = header_end(raw, start)
+            continue
+        while end < 0 and delimiters:
+            end = raw.find(delimiters[-1], body - 1)
+            if end < 0:
+                missing += 1
+                del delimiters[-1 if missing < MAX_MISSING_BOUNDARIES else 0 :]
+        charset = parameters.get(b"charset", b"").lower()
+        yield Part(kind, encoding, charset, filename, body, len(raw) if end < 0 else max(end, body))
+        if end < 0:
+            return
+        start = _line_after(raw, end + 1)
+        if raw.startswith(b"--", end + len(delimiters[-1])):
+            delimiters.pop()
+            body = start  # what follows the last part has no header, and is read as text
+            if not delimiters and len(raw) - start < len(b"\r\n\r\n"):
+                return
+            continue
+        if count >= MAX_PARTS:
+            content = _CONTENT_AFTER_HEADER.search(raw, start - 1)
+            if not content:
+                return
+            end = raw.rfind(b"\n--", end, content.end())
+            start = _line_after(raw, end + 1)
+            delimiters.append(raw[end:start][:MAX_BOUNDARY].rstrip())
+        # A boundary may hold a colon, and then the next delimiter would pass for a field.
+        body = start if raw.startswith(b"--", start) else header_end(raw, start)
+
+
+def is_message(kind: bytes) -> bool:
+    return kind in (b"message/rfc822", b"message/global")
+
+
+def _line_after(raw: bytes, position: int) -> int:
+    return raw.find(b"\n", position) + 1 or len(raw)
+
+
+def _content_fields(raw: bytes, start: int, end: int) -> tuple[bytes, bytes, dict[bytes, bytes]]:
+    """A header's media type, transfer encoding and parameters. Of repeated ones the first counts."""
+    if start == 0:
+        raw, start, end = b"\n" + raw[:end], 1, end + 1
+    tokens: dict[bytes, bytes] = {}
+    parameters: dict[bytes, bytes] = {}
+    for name, value in _CONTENT_FIELD.findall(raw, start - 1, end):
+        name = name.lower()
+        if name in tokens:
+            continue
+        token = _TOKEN.match(value)
+        tokens[name] = token[0].lower() if token else b""
+        if b"=" in value:
+            for key, quoted, bare in _PARAMETER.findall(restored(value, 0, len(value), _MAX_CONTENT_FIELD)):
+                parameters.setdefault(key.lower(), (quoted or bare).replace(b"\n", b""))
+    kind = tokens.get(b"type", b"")
+    return kind if b"/" in kind else b"", tokens.get(b"transfer-encoding", b""), parameters
