@@ -1,0 +1,163 @@
+"""A private Dovecot with IMAP, TLS, a master user, LMTP and Sieve. It needs no root."""
+
+import grp
+import os
+import ssl
+import subprocess
+
+from imapclient import IMAPClient
+
+from tests.rig import site
+from tests.rig.certificates import make_certificates
+from tests.rig.packages import unpacked
+from tests.rig.server import ACCOUNT, IS_ROOT, PATIENCE, Server, accepts, free_port
+
+PASSWORD = "user-secret"
+MASTER, MASTER_PASSWORD = "learner", "master-secret"
+FOLDERS = ("Junk", "Trash", "Sent", "Archive", "Drafts")
+JUNK_RULE = """\
+require ["fileinto", "mailbox"];
+if header :is "X-Spam-Flag" "YES" { fileinto :create "Junk"; stop; }
+"""
+
+
+class Dovecot(Server):
+    """Serves `users`, who all have PASSWORD, on `imap_port` (STARTTLS), `imaps_port` and `lmtp_port`.
+
+    `extra` is further lines for dovecot.conf. `folders` are created with their special-use attribute.
+    `plain` leaves out the master user and Sieve, like a site that has no spam filter yet.
+    """
+
+    def __init__(self, extra="", *, users=site.USERS, folders=FOLDERS, plain=False):
+        self.package = unpacked("dovecot")
+        super().__init__()
+        self.imap_port, self.imaps_port, self.lmtp_port = free_port(), free_port(), free_port()
+        self.certificates = make_certificates(self.folder)
+        self.mail = self.subfolder("mail", ACCOUNT)
+        self.write("users", "".join(f"{user}:{{PLAIN}}{PASSWORD}::::::\n" for user in users))
+        self.write("masters", f"{MASTER}:{{PLAIN}}{MASTER_PASSWORD}\n")
+        self.subfolder("sieve", ACCOUNT)
+        self.write("sieve/junk.sieve", JUNK_RULE)
+        self.config = self.write(
+            "dovecot.conf", self._settings(folders) + ("" if plain else self._filtering()) + f"{extra}\n"
+        )
+
+    def _settings(self, folders):
+        modules = self.package.root / "usr/lib/dovecot"
+        group = grp.getgrgid(ACCOUNT.pw_gid).gr_name
+        mailboxes = "".join(
+            f"  mailbox {name} {{\n    special_use = \\{name}\n    auto = subscribe\n  }}\n"
+            for name in folders
+        )
+        return f"""\
+base_dir = {self.folder}/run
+state_dir = {self.folder}/state
+log_path = {self.log_file}
+libexec_dir = {modules}
+mail_plugin_dir = {modules}/modules
+import_environment = TZ LD_LIBRARY_PATH
+default_internal_user = {ACCOUNT.pw_name}
+default_internal_group = {group}
+default_login_user = {"daemon" if IS_ROOT else ACCOUNT.pw_name}
+first_valid_uid = 1
+protocols = imap lmtp
+listen = 127.0.0.1
+hostname = imap.{site.DOMAIN}
+postmaster_address = postmaster@{site.DOMAIN}
+recipient_delimiter = +
+auth_failure_delay = 0
+mail_fsync = never
+mail_location = maildir:~/Maildir
+ssl_cert = <{self.certificates.certificate}
+ssl_key = <{self.certificates.key}
+passdb {{
+  driver = passwd-file
+  args = {self.folder}/users
+}}
+userdb {{
+  driver = passwd-file
+  args = {self.folder}/users
+  default_fields = uid={ACCOUNT.pw_uid} gid={ACCOUNT.pw_gid} home={self.mail}/%u
+}}
+service anvil {{
+  chroot =
+  unix_listener anvil-auth-penalty {{
+    mode = 0
+  }}
+}}
+service stats {{
+  unix_listener stats-writer {{
+    mode = 0666
+  }}
+}}
+service imap-login {{
+  chroot =
+  inet_listener imap {{
+    port = {self.imap_port}
+  }}
+  inet_listener imaps {{
+    port = {self.imaps_port}
+  }}
+}}
+service lmtp {{
+  inet_listener lmtp {{
+    port = {self.lmtp_port}
+  }}
+}}
+namespace inbox {{
+  inbox = yes
+{mailboxes}}}
+"""
+
+    def _filtering(self):
+        return f"""\
+auth_master_user_separator = *
+passdb {{
+  driver = passwd-file
+  args = {self.folder}/masters
+  master = yes
+  result_success = continue
+}}
+protocol lmtp {{
+  mail_plugins = sieve
+}}
+plugin {{
+  sieve_before = {self.folder}/sieve/junk.sieve
+}}
+"""
+
+    def launch(self):
+        return self.spawn([self.package.program("dovecot"), "-F", "-c", self.config])
+
+    def ready(self):
+        return accepts(self.imap_port) and (self.folder / "run/master.pid").exists()
+
+    def run(self, program: str, *arguments, input: bytes | None = None) -> str:
+        """Run one of Dovecot's commands, such as doveadm or sievec, on this instance."""
+        command = [self.package.program(program), "-c", self.config, *map(str, arguments)]
+        done = subprocess.run(
+            command, input=input, capture_output=True, env=os.environ | {"USER": ACCOUNT.pw_name}
+        )
+        if done.returncode:
+            raise RuntimeError(f"{program} failed: {done.stderr.decode()}")
+        return done.stdout.decode()
+
+    def login(self, user: str = site.ANN) -> IMAPClient:
+        """The user's own mail client, logged in over TLS."""
+        context = ssl.create_default_context(cafile=self.certificates.authority)
+        client = IMAPClient("127.0.0.1", self.imaps_port, ssl_context=context, timeout=PATIENCE)
+        client.login(user, PASSWORD)
+        return client
+
+    def messages(self, user: str = site.ANN, folder: str = "INBOX") -> list[bytes]:
+        """What is in a folder now, oldest first, with LF line ends."""
+        return site.read_maildir(self.mail / user / "Maildir" / ("" if folder == "INBOX" else f".{folder}"))
+
+    def delivered(self, user: str, containing: bytes) -> tuple[str, bytes]:
+        """Wait for the user's message that holds those bytes. Returns "INBOX" or "Junk", and the message."""
+
+        def find():
+            found = ((name, raw) for name in ("INBOX", "Junk") for raw in self.messages(user, name))
+            return next((pair for pair in found if containing in pair[1]), None)
+
+        return self.wait_for(find, f"{containing!r} to reach {user}")
