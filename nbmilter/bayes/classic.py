@@ -11,6 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nbmilter.bayes.classifier import Weight
+
+GROUPS = ("features", "baseline")
+
 Counts = NDArray[np.int64]
 Slots = NDArray[np.intp]
 Evidence = NDArray[np.float64]
@@ -34,8 +38,13 @@ class Classic(ABC):
     def lessons(self) -> Counts:
         return self.counts[:, -1]
 
-    def add(self, features: Sample, spam: bool, weight: tuple[int, ...]) -> None:
-        (times,) = weight
+    def weigh(
+        self, features: Sample, spam: bool, *, taught: tuple[int, int], strength: float, rehearsal: bool
+    ) -> Weight:
+        return (1,) if strength > 0 else ()
+
+    def add(self, features: Sample, spam: bool, weight: Weight) -> None:
+        times = sum(weight)
         self._count(features, int(spam), times)
         self.counts[int(spam), -1] += times
 

@@ -1,0 +1,1 @@
+"""Online evaluation, as in the TREC spam track: score each message, then teach its label."""
