@@ -1,4 +1,4 @@
-"""Any number of distinct messages that are clearly ham or clearly spam. The same number gives the same bytes."""
+"""Any number of distinct messages that are clearly ham or clearly spam. A number always gives the same."""
 
 import random
 from datetime import UTC, datetime, timedelta
@@ -10,10 +10,10 @@ HAM_WORDS = """agenda minutes review draft budget meeting thursday colleague sch
 quarter report lunch patch release server backup garden weekend recipe rehearsal choir library homework train
 tickets kitchen plumber thanks regards tomorrow question attached comments proposal workshop slides chapter
 holiday parents bicycle repair dentist afternoon office keys printer sketch timetable""".split()  # noqa: SIM905
-SPAM_WORDS = """winner prize casino jackpot pills pharmacy discount cheap guaranteed millions inheritance bitcoin
-profit urgent claim bonus free exclusive offer unsubscribe loan approved miracle slimming replica luxury watches
-singles dating lottery beneficiary wire suspended verify click instantly riches cash limited congratulations
-secret earn clearance bargain risk crypto payout reward voucher unbeatable""".split()  # noqa: SIM905
+SPAM_WORDS = """winner prize casino jackpot pills pharmacy discount cheap guaranteed millions inheritance
+bitcoin profit urgent claim bonus free exclusive offer unsubscribe loan approved miracle slimming replica
+luxury watches singles dating lottery beneficiary wire suspended verify click instantly riches cash limited
+congratulations secret earn clearance bargain risk crypto payout reward voucher unbeatable""".split()  # noqa: SIM905
 FIRST_LESSON = 1_000_000  # `lessons` are numbered from here, so that smaller numbers are unseen mail
 
 
@@ -45,7 +45,8 @@ def _message(kind, vocabulary, mailer, number, to, sender, subject, headers, bod
     own_subject, *lines = (" ".join(chance.sample(vocabulary, 7)) for _ in range(9))
     text = "\n".join(lines)
     message = (
-        f"{headers}From: {sender}\nTo: {to}\nSubject: {subject or own_subject}\nDate: {format_datetime(date)}\n"
+        f"{headers}From: {sender}\nTo: {to}\nSubject: {subject or own_subject}\n"
+        f"Date: {format_datetime(date)}\n"
         f"Message-ID: <{number}.{chance.getrandbits(48):x}@{sender.rpartition('@')[2].rstrip('>')}>\n"
         f"X-Mailer: {mailer}\nMIME-Version: 1.0\nContent-Type: text/plain; charset=utf-8\n\n{text}\n{body}"
     )

@@ -84,6 +84,7 @@ command_directory = {root}/usr/sbin
 daemon_directory = {root}/usr/lib/postfix/sbin
 shlib_directory = {root}/usr/lib/postfix
 import_environment = MAIL_CONFIG MAIL_LOGTAG TZ LANG=C POSTLOG_SERVICE POSTLOG_HOSTNAME LD_LIBRARY_PATH
+export_environment = MAIL_CONFIG TZ LANG LD_LIBRARY_PATH
 maillog_file = {self.log_file}
 maillog_file_prefixes = {self.folder}
 inet_interfaces = 127.0.0.1

@@ -56,7 +56,7 @@ def accepts(address: int | str | Path) -> bool:
 
 
 class Server:
-    """A process with a folder of its own. As a context manager it starts, then stops and removes the folder."""
+    """A process with a folder of its own. As a context manager it starts, and leaves nothing behind."""
 
     stop_signal = signal.SIGTERM
 
