@@ -18,6 +18,8 @@ FREE_BYTES = 128 * 1024
 # When room runs out, a client that has finished no message for this long gives way to a newcomer.
 DAWDLE_SECONDS = 10.0
 SWEEP_SECONDS = 1.0
+# At a stop or reload, a client that spoke this recently may still begin its transaction.
+GRACE_SECONDS = 1.0
 
 
 class NotAdmittedError(Exception):
@@ -170,12 +172,16 @@ class Connections:
     async def drain(self, seconds: float) -> None:
         """Close connections as their transactions end. After `seconds`, close the rest."""
         self.stopping = True
-        deadline = time.monotonic() + seconds
-        while self._slots:
-            overdue = time.monotonic() > deadline
-            for slot in [slot for slot in self._slots if overdue or not (slot.busy or slot.working)]:
-                self._end(slot, "Shutting down")
-            await asyncio.sleep(0.02)
+        started = time.monotonic()
+        while True:
+            await asyncio.sleep(0.02)  # first, as a connection may be accepted and not yet admitted
+            now = time.monotonic()
+            for slot in list(self._slots):
+                about_to_begin = now - started < 2 * GRACE_SECONDS and now - slot.heard < GRACE_SECONDS
+                if now - started > seconds or not (slot.busy or slot.working or about_to_begin):
+                    self._end(slot, "Shutting down")
+            if not self._slots:
+                return
 
     def _dawdlers(self) -> list[Slot]:
         before = time.monotonic() - DAWDLE_SECONDS
