@@ -1,0 +1,5 @@
+"""`python -m nbmilter`."""
+
+from nbmilter.cli import main
+
+main()

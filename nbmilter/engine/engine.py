@@ -1,0 +1,255 @@
+"""The engine that commands, the daemon and other programs use. Any thread may call it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+from nbmilter.config import Settings, load
+from nbmilter.engine import expiry, repair
+from nbmilter.engine.lesson import Lesson, Outcome, Result, Source
+from nbmilter.engine.models import Model
+from nbmilter.engine.parallel import spread
+from nbmilter.engine.profiles import Profile, Profiles
+from nbmilter.engine.reading import Reading
+from nbmilter.engine.replica import Replica
+from nbmilter.engine.teacher import Material, Teacher
+from nbmilter.errors import NbmilterError
+from nbmilter.message.headers import Arrival, as_arrived
+from nbmilter.policy import Policy, Verdict, decide, is_listed
+from nbmilter.store import Store
+from nbmilter.store.ledger import LessonRow, Selection, Standing
+from nbmilter.store.sqlite import SQLite
+from nbmilter.users import Users
+
+# The agreed test string for spam filters. It proves the path on a site that has learnt nothing yet.
+GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+_CERTAIN = 40.0  # log-odds beyond any threshold
+_BATCH = 500  # lessons in one transaction; other writers wait for about a tenth of a second
+_BULK = 50  # new lessons after which the pool is rehearsed
+_UPKEEP_LEASE = 150.0  # seconds; upkeep runs each minute
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    """Why a message scores as it does. Numbers are log-odds: above 0 speaks for spam."""
+
+    verdict: Verdict
+    groups: dict[str, float]
+    words: list[tuple[str, float]]  # the most telling first
+
+
+class Engine:
+    def __init__(
+        self, settings: Settings, *, store: Store | None = None, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.settings = settings
+        self.store = store or Store.open(settings)
+        self.clock = clock
+        self.policy = Policy(settings)
+        self.users = Users(settings)
+        self.profiles = Profiles(self.store, self.users, self.policy)
+        self._verifiers = frozenset(name.lower() for name in settings.trusted_verifiers)
+        self._replica = Replica(self.store, settings.model)
+        self._teacher = Teacher(self.store, self._replica, clock)
+        if repair.is_outdated(self.store.ledger.head().model, self.model.signature):
+            repair.rebuild(self.store, settings)
+        self.refresh()
+
+    @classmethod
+    def open(cls, data_dir: str | Path | None = None, *, config: str | Path | None = None) -> Self:
+        """Open a site as the command line would with `--data-dir` and `--config`."""
+        return cls(load(Path(config) if config else None, Path(data_dir) if data_dir else None))
+
+    @classmethod
+    def scratch(cls, settings: Settings | None = None, *, clock: Callable[[], float] = time.time) -> Self:
+        """Make an empty engine that keeps everything in memory, for use by one thread."""
+        settings = settings or Settings()
+        return cls(settings, store=Store(SQLite(None), settings), clock=clock)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.store.close()
+
+    @property
+    def model(self) -> Model:
+        return self._replica.model
+
+    @property
+    def trained(self) -> bool:
+        """Whether there are enough lessons of both kinds to tag anything."""
+        return self._replica.trained
+
+    def refresh(self) -> None:
+        """Take in what other processes have learnt and forgotten."""
+        self._replica.catch_up()
+        self.profiles.follow(self._replica.head)
+
+    # Checking
+
+    def read(self, raw: bytes | Reading) -> Reading:
+        """Read a message from a file or mailbox, as it was when it arrived."""
+        if isinstance(raw, Reading):
+            return raw
+        return Reading(as_arrived(raw), self.model.featurize, self._verifiers)
+
+    def read_in_transit(self, arrival: Arrival, *, verifier_ran: bool) -> Reading:
+        """Read a message that is arriving, with forged verdicts removed already."""
+        return Reading(arrival, self.model.featurize, self._verifiers if verifier_ran else frozenset())
+
+    def check(self, raw: bytes | Reading, user: str = "") -> Verdict:
+        """Score a message for the site, or for the user behind an address."""
+        reading = self.read(raw)
+        return self.verdicts(reading, [self.profiles.look_up(user, reading)])[0]
+
+    def verdicts(self, reading: Reading, profiles: Iterable[Profile]) -> list[Verdict]:
+        """Give each recipient their verdict. This does no I/O and waits for no lock."""
+        calibration = self._replica.calibration
+        raw_parts = self.model.classifier.parts(reading.features)
+        site_score = calibration.log_odds(sum(raw_parts))
+        parts = tuple([calibration.slope * part for part in raw_parts])
+        is_test = GTUBE in reading.extract.text
+        verdicts = []
+        for profile in profiles:
+            score, reason, trained = site_score, "", True
+            if is_test:
+                score, reason = _CERTAIN, "test string"
+            elif profile.allowed:
+                score, reason = -_CERTAIN, "allow list"
+            elif profile.rules.block and is_listed(reading.origin.sender, profile.rules.block):
+                score, reason = _CERTAIN, "block list"
+            else:
+                trained = self.trained
+                if profile.layer:
+                    score, reason = profile.layer.adjust(score, reading.marks, reading.extract.text)
+            verdicts.append(decide(score, profile.rules, trained=trained, reason=reason, parts=parts))
+        return verdicts
+
+    def explain(self, raw: bytes | Reading, user: str = "", *, most: int = 15) -> Explanation:
+        reading, model = self.read(raw), self.model
+        verdict = self.check(reading, user)
+        pulls = model.classifier.contributions(reading.features) * self._replica.calibration.slope
+        words = [
+            pair for pair in zip(model.describe(reading.extract), pulls.tolist(), strict=True) if pair[1]
+        ]
+        words.sort(key=lambda pair: -abs(pair[1]))
+        return Explanation(verdict, dict(zip(model.groups, verdict.parts, strict=True)), words[:most])
+
+    # Learning
+
+    def learn(
+        self, raw: bytes | Reading, *, spam: bool, user: str = "", source: Source = Source.COMMAND
+    ) -> Outcome:
+        return self.learn_all([Lesson(raw, spam, user, source)])[0].outcome
+
+    def learn_all(
+        self, lessons: Iterable[Lesson], *, settle: bool = True, processes: int = 1
+    ) -> list[Result]:
+        """Teach lessons in order, and return a result for each once all are committed.
+
+        Mix the classes if you can. A large call ends by rehearsing recent lessons; when you split one bulk
+        into several calls, pass `settle=False` and call `settle` after the last. More than one process
+        means forking, which is only safe in a program without threads.
+        """
+        first = self._replica.head.last_lesson + 1
+        results: list[Result] = []
+        materials = spread(self._prepare, self._with_owners(lessons), _size, processes)
+        more = False
+        while batch := list(islice(materials, _BATCH)):
+            more = len(batch) == _BATCH or (settle and len(results) + len(batch) >= _BULK)
+            results += self._teacher.teach(batch, more=more)
+            self.profiles.follow(self._replica.head)
+        if more:
+            outcomes = Counter(result.outcome for result in results)
+            with self._teacher.revising() as revision:
+                if settle and outcomes[Outcome.LEARNT] + outcomes[Outcome.RELABELLED] >= _BULK:
+                    self._teacher.settle(revision, first)
+        return results
+
+    def settle(self) -> None:
+        """End a bulk that was taught with `settle=False`."""
+        with self._teacher.revising() as revision:
+            self._teacher.settle(revision)
+        self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Save the counts if many lessons have come since they were saved, to keep start-up quick."""
+        self._teacher.checkpoint_if_due()
+
+    def _with_owners(self, lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, str]]:
+        return ((lesson, self.users.owner(lesson.user) if lesson.user else "") for lesson in lessons)
+
+    def _prepare(self, item: tuple[Lesson, str]) -> Material:
+        lesson, owner = item
+        return Material.of(lesson, self.read(lesson.raw), owner)
+
+    # Forgetting
+
+    def forget(
+        self,
+        messages: Iterable[bytes] | None = None,
+        *,
+        user: str | None = None,
+        since: float | None = None,
+        until: float | None = None,
+        preview: bool = False,
+    ) -> list[LessonRow]:
+        """Unlearn the lessons that meet every condition given, erase their extracts, and return them.
+
+        `user=None` is anybody, and `user=""` the admin. Times are those at which lessons were learnt.
+        """
+        identities = None if messages is None else tuple(self.read(raw).identity for raw in messages)
+        selection = Selection(identities, user and self._sole_owner(user), since, until)
+        if selection == Selection():
+            raise NbmilterError("Say what to forget: messages, a user or a period.")
+        if preview:
+            return self.store.ledger.select(selection)
+        with self._teacher.revising() as revision:
+            if lessons := self.store.ledger.select(selection):
+                self._teacher.retire(revision, lessons, Standing.FORGOTTEN)
+                self._teacher.checkpoint(revision)
+        self.refresh()
+        self.store.database.scrub()
+        return lessons
+
+    def erase(self, user: str) -> int:
+        """Remove everything about a user, held mail included. Return the number of lessons unlearnt."""
+        owner = self._sole_owner(user)
+        lessons = self.forget(user=user)
+        with self._teacher.revising() as revision:
+            self._teacher.checkpoint(revision)
+            revision.head.horizon = revision.head.position
+        with self.store.ledger.writing():
+            self.store.ledger.drop_retired(owner=owner)
+        self.store.erase(owner)
+        self.store.database.scrub()
+        return len(lessons)
+
+    def _sole_owner(self, address: str) -> str:
+        if owner := self.users.owner(address):
+            return owner
+        raise NbmilterError(f"{address} stands for several mailboxes. Name one of their owners.")
+
+    def upkeep(self, now: float | None = None) -> None:
+        """Expire old lessons, verdicts and held spam. Of several hosts, one at a time does it."""
+        now = self.clock() if now is None else now
+        if not self.store.leases.take("upkeep", _UPKEEP_LEASE):
+            return
+        self.store.verdicts.expire(now, self.settings.keep)
+        self.store.quarantine.expire(now)
+        expiry.expire(self.store, self._teacher, self.settings.keep, now)
+        self.refresh()
+        self.checkpoint()
+
+
+def _size(item: tuple[Lesson, str]) -> int:
+    raw = item[0].raw
+    return len(raw.raw if isinstance(raw, Reading) else raw)

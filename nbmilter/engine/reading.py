@@ -1,0 +1,59 @@
+"""A message made ready for the model. What only some callers need is worked out when they ask."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+from nbmilter.bayes.personal import Marks
+from nbmilter.message.extract import Extract, extract
+from nbmilter.message.headers import Arrival, Header
+from nbmilter.message.identity import identity
+from nbmilter.message.origin import Origin, origin
+
+
+class Reading:
+    __slots__ = ("_header", "_origin", "_verifiers", "client", "extract", "features", "ours", "raw")
+
+    def __init__(
+        self, arrival: Arrival, featurize: Callable[[Extract], Any], verifiers: frozenset[str]
+    ) -> None:
+        self.raw = arrival.raw
+        self.client = arrival.client
+        self.ours = arrival.ours
+        self.extract = extract(arrival.raw)
+        self.features = featurize(self.extract)
+        self._verifiers = verifiers
+        self._header: Header | None = None
+        self._origin: Origin | None = None
+
+    @property
+    def header(self) -> Header:
+        if self._header is None:
+            self._header = Header(self.raw)
+        return self._header
+
+    @property
+    def identity(self) -> str:
+        return identity(self.raw, self.header)
+
+    @property
+    def origin(self) -> Origin:
+        if self._origin is None:
+            self._origin = origin(self.header, self.client, self._verifiers)
+        return self._origin
+
+    @property
+    def marks(self) -> Marks:
+        found = self.origin
+        return Marks(
+            mailing_list=_mark("list", found.mailing_list),
+            sender=_mark("sender", found.sender, found.signer or found.network or "unknown"),
+            route=_mark("route", found.sender, found.network),
+            verified=_mark("verified", found.sender) if found.verified else None,
+        )
+
+
+def _mark(*words: str) -> int | None:
+    if not all(words):
+        return None
+    return int.from_bytes(hashlib.blake2b("\n".join(words).encode(), digest_size=8).digest(), signed=True)

@@ -1,0 +1,87 @@
+"""Checks the counts against the ledger, and makes them again from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbmilter.bayes.training import Pool, Trainer
+from nbmilter.config import Settings
+from nbmilter.engine.replica import Replica
+from nbmilter.engine.revision import Revision, revise
+from nbmilter.errors import StoreError
+from nbmilter.store import Store
+from nbmilter.store.ledger import LessonRow, Selection, Standing
+
+
+@dataclass(frozen=True, slots=True)
+class Rebuilt:
+    lessons: int
+    dropped: int  # lessons that another model had no use for and so kept no extract; teach them again
+
+
+def faults(store: Store, settings: Settings) -> list[str]:
+    """Return what is wrong with the database or the model; nothing if both are sound."""
+    if found := store.database.faults():
+        return [f"{store.database.name} is damaged ({fault}). Restore a backup." for fault in found]
+    replica = Replica(store, settings.model)
+    with store.database.snapshot():
+        try:
+            replica.catch_up()
+            implied = replica.empty_model()
+            replica.apply(store.ledger.steps(), implied)
+        except StoreError as error:
+            return [str(error)]
+    if not np.array_equal(implied.classifier.counts, replica.model.classifier.counts):
+        return ["The model's counts differ from the ledger. Run `nbmilter rebuild`."]
+    return []
+
+
+def is_outdated(stored: str, wanted: str) -> bool:
+    """Say whether a signature names the wanted model with an earlier version of its features."""
+    (name, _, version), (wanted_name, _, wanted_version) = stored.partition("/"), wanted.partition("/")
+    return name == wanted_name and int(version) < int(wanted_version)
+
+
+def rebuild(store: Store, settings: Settings) -> Rebuilt:
+    """Sum the steps again, which gives the same scores. If they belong to another model, teach afresh."""
+    replica = Replica(store, settings.model)
+    ledger = store.ledger
+    with ledger.writing():
+        stored, steps = ledger.head().model, ledger.steps()
+        intact = all(ledger.extract(lesson) for lesson in {step.lesson for step in steps})
+        with revise(store, replica, catch_up=False) as revision:
+            dropped: list[LessonRow] = []
+            if intact and stored == replica.model.signature:
+                replica.apply(steps, replica.model)
+            else:
+                ledger.clear_steps()
+                skipped = _teach_afresh(store, replica, revision)
+                if stored.partition("/")[0] != settings.model.name:
+                    dropped = skipped
+                    revision.retire(dropped, Standing.EXPIRED)
+            revision.recalibrate = True
+            revision.checkpoint()
+            revision.head.horizon = revision.head.position
+    return Rebuilt(sum(revision.taught), len(dropped))
+
+
+def _teach_afresh(store: Store, replica: Replica, revision: Revision) -> list[LessonRow]:
+    """Teach each lesson that has its extract, and return those that have none."""
+    classifier = replica.model.classifier
+    trainer = Trainer(classifier, Pool((), (), replica.features))
+    taught, priors, skipped = [0, 0], {}, []
+    for row in store.ledger.select(Selection()):
+        if not row.strength or not store.ledger.extract(row.id):
+            skipped.append(row)
+            continue
+        spam, features = bool(row.spam), replica.features(row.id)
+        priors[row.id] = classifier.score(features)
+        for step in trainer.teach(row.id, features, spam, (taught[0], taught[1]), row.strength):
+            revision.add_step(step, cause=row.id)
+        if row.strength >= 1:
+            trainer.pool.add(row.id, spam)
+        taught[spam] += 1
+    for step in trainer.settle((taught[0], taught[1])):
+        revision.add_step(step, cause=step.lesson)
+    store.ledger.set_priors(priors)
+    return skipped

@@ -1,0 +1,25 @@
+"""Jobs that only one host may do at a time. A dead host's lease runs out and another takes it."""
+
+import time
+
+from nbmilter.store.database import Database
+
+
+class Leases:
+    def __init__(self, database: Database, holder: str) -> None:
+        self._database = database
+        self._holder = holder
+
+    def take(self, job: str, seconds: float) -> bool:
+        """Take or renew the job for this host. Return False while another host has it."""
+        now = time.time()
+        with self._database.transaction():
+            return (
+                self._database.execute(
+                    "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (job) DO UPDATE "
+                    "SET holder = excluded.holder, until = excluded.until "
+                    "WHERE leases.holder = excluded.holder OR leases.until < ?",
+                    (job, self._holder, now + seconds, now),
+                )
+                == 1
+            )

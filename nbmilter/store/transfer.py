@@ -1,0 +1,67 @@
+"""Copies a whole site between databases. Backup, restore and moving to or from PostgreSQL are all this."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from nbmilter.errors import StoreError
+from nbmilter.store import schema
+from nbmilter.store.database import Database, insert
+from nbmilter.store.sqlite import SQLite
+
+_NOT_COPIED = ("format", "leases")
+
+
+def is_empty(database: Database) -> bool:
+    """Say whether nothing would be lost by replacing the database's contents."""
+    return not schema.version(database) or not any(
+        database.value(f"SELECT 1 FROM {table} LIMIT 1") for table in ("lessons", "verdicts", "held_copies")
+    )
+
+
+def copy(source: Database, target: Database) -> None:
+    """Replace the target's contents with the source's, as of one moment, in one transaction."""
+    schema.ensure(target)
+    ours = SQLite(None)  # a shared PostgreSQL schema may hold other programs' tables too
+    ours.migrate()
+    with source.snapshot(), target.transaction(lock="ledger", durable=True):
+        reached = target.value("SELECT position FROM head")
+        for table in ours.tables():
+            if table not in _NOT_COPIED:
+                columns = [column[1] for column in ours.query(f"PRAGMA table_info({table})")]
+                target.execute(f"DELETE FROM {table}")
+                for rows in source.scan(f"SELECT {', '.join(columns)} FROM {table}"):
+                    target.execute_many(insert(table, columns), rows)
+                target.resume_ids(table)
+        if reached:  # move past anything that a running process has seen, so that it reloads
+            beyond = max(reached, target.value("SELECT position FROM head")) + 1
+            target.execute("UPDATE head SET position = ?, horizon = ?", (beyond, beyond))
+
+
+def back_up(source: Database, path: Path) -> None:
+    """Write a SQLite file, whichever database the site uses. It appears whole or not at all."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nbmilter-") as folder:
+        draft = Path(folder, "backup.db")
+        with closing(SQLite(draft)) as target:
+            copy(source, target)
+            target.query("PRAGMA journal_mode = DELETE")  # one file, which opens on read-only media too
+        draft.replace(path)
+    descriptor = os.open(path.parent, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)
+
+
+@contextmanager
+def opened_backup(path: Path, scratch: Path) -> Iterator[Database]:
+    """Check a backup and open it in the present format. The file itself is only read."""
+    with tempfile.TemporaryDirectory(dir=scratch, prefix=".nbmilter-") as folder:
+        shutil.copyfile(path, Path(folder, "backup.db"))
+        with closing(SQLite(Path(folder, "backup.db"))) as backup:
+            backup.name = f"The backup {path}"
+            if backup.faults() or not schema.version(backup):
+                raise StoreError(f"{path} is damaged, or is not a backup that `nbmilter backup` wrote.")
+            schema.ensure(backup)
+            yield backup
