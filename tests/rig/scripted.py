@@ -7,6 +7,7 @@ import contextlib
 import re
 import socket
 import socketserver
+import struct
 import threading
 from dataclasses import dataclass, field
 
@@ -169,7 +170,7 @@ def with_crlf(message: bytes) -> bytes:
 
 
 class Client:
-    """Connects and greets. Replies are text, with "\\n" between their lines. A lost connection is an OSError."""
+    """Connects and greets. Replies are text of one or more lines. A lost connection is an OSError."""
 
     def __init__(self, port: int, hello: str | None = "EHLO", source="127.0.0.1", timeout=PATIENCE):
         self.socket = socket.create_connection(("127.0.0.1", port), timeout, (source, 0))
@@ -208,6 +209,11 @@ class Client:
         self.begin(recipients, sender)
         self.socket.sendall(stuffed(message))
         return [int(self.reply()[:3]) for _ in range(len(recipients) if self.lmtp else 1)]
+
+    def vanish(self):
+        """Reset the connection."""
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close()
 
     def close(self):
         self._replies.close()

@@ -1,0 +1,79 @@
+"""Mail that we send ourselves, from any process: released copies and digests.
+
+It goes the way that the original would have gone, which lies behind the filter. Only a milter has no such
+way, so there the message carries a pass. These functions block; in a running loop, call them in a thread.
+"""
+
+import asyncio
+import logging
+import socket
+from dataclasses import replace
+
+from nbmilter.config import Settings
+from nbmilter.engine import Engine, Source
+from nbmilter.envelope import Envelope
+from nbmilter.errors import NbmilterError, StoreError
+from nbmilter.message.headers import STATUS, Header, marker, stamp
+from nbmilter.mta.onward import Caller
+from nbmilter.mta.passes import with_pass
+from nbmilter.mta.placements import destination
+from nbmilter.mta.wire import NextHopError, proxy_header, to_xtext
+from nbmilter.policy import REQUIRED_POINTS
+from nbmilter.text import printable
+
+log = logging.getLogger(__name__)
+
+_RELEASED = (STATUS, f"No, score=0.0 required={REQUIRED_POINTS} tests=NBMILTER_RELEASED")
+
+
+class RefusedError(NbmilterError):
+    """The next hop refused the message for good. `NextHopError` means that another try may work."""
+
+
+def release(engine: Engine, held_id: str, owner: str | None = None) -> None:
+    """Deliver a held copy to its recipient, once and not as spam. If that fails, it stays held."""
+    with engine.store.quarantine.claim(held_id, owner) as held:
+        raw, envelope = held.raw, held.envelope
+        if not (engine.settings.dry_run or envelope.authenticated):
+            raw = stamp(raw, [_RELEASED, marker(Header(raw), envelope.client)])
+        send(engine.settings, engine.store.secret, envelope, raw)
+    if not held.copy.refused:  # that was never our mistake
+        try:
+            engine.learn(raw, spam=False, user=held.user, source=Source.RELEASED)
+        except StoreError as error:
+            log.warning("The released message was delivered but not learnt: %s", error)
+
+
+def send(settings: Settings, secret: bytes, envelope: Envelope, raw: bytes) -> None:
+    """Deliver to the envelope's one recipient by its placement and route, unfiltered."""
+    (recipient,) = envelope.recipients
+    if envelope.placement == "milter":
+        raw = with_pass(secret, raw, recipient.address)
+    routes = [listener.route for listener in settings.listen if listener.placement == envelope.placement]
+    if routes and envelope.route not in routes:  # the next hop has moved since the mail came
+        envelope = replace(envelope, route=routes[0])
+    asyncio.run(_send(envelope, raw, settings.limits.next_hop_seconds))
+
+
+async def _send(envelope: Envelope, raw: bytes, timeout: float) -> None:
+    onward = destination(envelope.placement, envelope.route, timeout)
+    transfer = onward.transfer(_caller(envelope), envelope.sender, envelope.parameters)
+    try:
+        (reply,) = await transfer.deliver(envelope.recipients, raw, partly=False)
+    finally:
+        transfer.close()
+        onward.close()
+    if not reply.accepted:
+        error = RefusedError if reply.refused else NextHopError
+        cause = onward.last_error or f"it said {reply}"
+        raise error(printable(f"{envelope.route} did not take the message: {cause}"))
+
+
+def _caller(envelope: Envelope) -> Caller:
+    if envelope.placement == "front":
+        return Caller(envelope.helo or socket.gethostname(), proxy_header(envelope.client or "127.0.0.1"))
+    address = f"IPV6:{envelope.client}" if ":" in envelope.client else envelope.client
+    told = {"ADDR": address, "HELO": envelope.helo}
+    return Caller(
+        socket.gethostname(), forwarded={name: to_xtext(text) for name, text in told.items() if text}
+    )
