@@ -21,6 +21,7 @@ from nbmilter.store.selection import Selection, domain_of
 
 ACTIONS = ("deliver", "tag", "quarantine", "refuse")
 DRY_RUN = "dry run"
+COLD = "too few lessons"
 NO_RIVAL = -1
 
 FACT = np.dtype(
@@ -31,7 +32,7 @@ FACT = np.dtype(
         ("score", "<f4"),
         ("action", "u1"),  # an index into ACTIONS
         ("flagged", "?"),  # called spam, and treated so
-        ("overruled", "?"),  # something other than score and threshold decided
+        ("cold", "?"),  # the model had too few lessons to act on its score
         ("dry", "?"),
         ("rival", "i1"),
     ]
@@ -72,7 +73,7 @@ def pack_facts(rows: Sequence[Row]) -> Block:
                 score,
                 ACTIONS.index(action),
                 label == "spam" and action != "deliver",
-                reason not in ("", DRY_RUN),
+                reason == COLD,
                 rival is not None or reason == DRY_RUN,
                 NO_RIVAL if rival is None else rival,
             )

@@ -6,8 +6,10 @@ Rows are the record. Each full run of them is also packed into a block, and the 
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple
+
+import numpy as np
 
 from nbmilter.config.storage import Retention
 from nbmilter.store import blocks
@@ -85,6 +87,13 @@ class VerdictLog:
         term = blocks.search_term(printable(term)).removeprefix("@")
         with self._database.snapshot():
             return list(islice(self._having(term, selection), limit)) if term else []
+
+    def tagged(self, messages: Sequence[str], since: float | None = None) -> set[str]:
+        """Return those of the identities that were delivered with a tag."""
+        rows = self.facts(Selection(since=since)).rows
+        tagged = rows["message"][(rows["action"] == blocks.ACTIONS.index("tag")) & ~rows["dry"]]
+        keys = blocks.message_keys(messages)
+        return set(compress(messages, np.isin(keys, tagged[np.isin(tagged, keys)])))
 
     def expire(self, now: float, keep: Retention) -> None:
         oldest, lowest = now - keep.verdict_days * 86400, self._newest() - keep.verdicts

@@ -40,3 +40,6 @@ CREATE TABLE verdict_totals (
     action TEXT PRIMARY KEY,
     verdicts BIGINT NOT NULL
 );
+
+-- Lets reports count each user's live lessons from indexes alone.
+CREATE INDEX retired_by_owner ON lessons (owner) WHERE standing <> 'live';

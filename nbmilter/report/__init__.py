@@ -1,0 +1,1 @@
+"""What the filter has done, as plain values. Commands and pages only lay them out. Nothing here writes."""
