@@ -156,9 +156,11 @@ class Gate:
 
     async def _repeat(self, job: str, stop: asyncio.Event) -> None:
         work = self.engine.refresh if job == "following" else self._write_log
-        while not stop.is_set():
+        last_round = False
+        while not last_round:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), _FOLLOW_SECONDS)
+            last_round = stop.is_set()
             try:
                 await asyncio.to_thread(work)
             except NbmilterError as error:

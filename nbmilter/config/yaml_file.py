@@ -93,8 +93,6 @@ def _describe(error: str, root: "yaml.Node", values: Any) -> str:
     problem, _, where = error.partition(" - at `")
     node, kind, name = root, msgspec.inspect.type_info(Settings), ""
     for field, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)\]", where):
-        if not isinstance(node.value, list):
-            break
         kind = _optional(kind)
         if field:
             node, name = _entry(node, field)[1], field
@@ -125,7 +123,8 @@ def _optional(kind: Any) -> Any:
 
 
 def _entry(mapping: "yaml.Node", name: str) -> "tuple[yaml.Node, yaml.Node]":
-    return next((entry for entry in mapping.value if entry[0].value == name), (mapping, mapping))
+    entries = mapping.value if isinstance(mapping.value, list) else ()  # `model: NAME` has none
+    return next((entry for entry in entries if entry[0].value == name), (mapping, mapping))
 
 
 def _failing_entry(mapping: "yaml.Node", name: str, entries: dict[str, Any]) -> "yaml.Node":

@@ -1,7 +1,7 @@
 """The engine that commands, the daemon and other programs use. Any thread may call it."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -137,10 +137,10 @@ class Engine:
         reading, model = self.read(raw), self.model
         verdict = self.check(reading, user)
         pulls = model.classifier.contributions(reading.features) * self._replica.calibration.slope
-        words = [
-            pair for pair in zip(model.describe(reading.extract), pulls.tolist(), strict=True) if pair[1]
-        ]
-        words.sort(key=lambda pair: -abs(pair[1]))
+        by_name: defaultdict[str, float] = defaultdict(float)
+        for name, pull in zip(model.describe(reading.extract), pulls.tolist(), strict=True):
+            by_name[name] += pull
+        words = sorted((pair for pair in by_name.items() if pair[1]), key=lambda pair: -abs(pair[1]))
         return Explanation(verdict, dict(zip(model.groups, verdict.parts, strict=True)), words[:most])
 
     # Learning
@@ -245,6 +245,7 @@ class Engine:
             return
         self.store.verdicts.expire(now, self.settings.keep)
         self.store.quarantine.expire(now)
+        self.store.sync.expire(now)
         expiry.expire(self.store, self._teacher, self.settings.keep, now)
         self.refresh()
         self.checkpoint()

@@ -160,9 +160,7 @@ class SQLite(Database):
 
         migrations = sqlite_utils.Migrations("nbmilter")
         for number in range(1, schema.FORMAT + 1):
-            migrations(name=f"format {number}")(
-                lambda _, to=number: schema.upgrade(self, to, _SPELLINGS)  # type: ignore[misc]
-            )
+            migrations(name=f"format {number}")(lambda _, to=number: schema.upgrade(self, to, _SPELLINGS))
         with self._sole_writer():
             self.query("PRAGMA journal_mode = WAL")
             try:
