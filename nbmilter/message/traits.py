@@ -23,7 +23,7 @@ _LINK = re.compile(rb"https?://", re.I)
 _CHARSET = re.compile(r"^text/\S+ \S* (\S+)", re.M)
 
 
-def _field(extract: Extract, name: str) -> str | None:
+def field(extract: Extract, name: str) -> str | None:
     found = re.search(rb"\n%s: ?(.*)" % name.encode(), b"\n" + extract.header, re.I)
     return found[1].decode(errors="replace") if found else None
 
@@ -56,10 +56,10 @@ MEASURES: dict[str, Callable[[Extract], float | None]] = {
     "quotation marks (>)": lambda e: math.log1p(e.text.count(b">")),
     "capitals in text": lambda e: _share(_text(e), str.isupper, str.isalpha),
     "digits in text": lambda e: _share(_text(e), str.isdigit, str.isalnum),
-    "length of subject": lambda e: _size(_field(e, "subject")),
-    "capitals in subject": lambda e: _share(_field(e, "subject"), str.isupper, str.isalpha),
-    "digits in sender": lambda e: _size(_field(e, "from"), lambda sender: sum(map(str.isdigit, sender))),
-    "recipients": lambda e: _size(_field(e, "to"), lambda to: to.count("@")),
+    "length of subject": lambda e: _size(field(e, "subject")),
+    "capitals in subject": lambda e: _share(field(e, "subject"), str.isupper, str.isalpha),
+    "digits in sender": lambda e: _size(field(e, "from"), lambda sender: sum(map(str.isdigit, sender))),
+    "recipients": lambda e: _size(field(e, "to"), lambda to: to.count("@")),
 }
 
 
@@ -69,17 +69,17 @@ def _found(pattern: str | re.Pattern[str], text: str | None) -> str | None:
 
 
 CATEGORIES: dict[str, Callable[[Extract], str | None]] = {
-    "content type": lambda e: _found(r"([\w.+/-]+)", _field(e, "content-type")),
+    "content type": lambda e: _found(r"([\w.+/-]+)", field(e, "content-type")),
     "charset": lambda e: _found(_CHARSET, e.parts.decode(errors="replace")),
-    "transfer encoding": lambda e: _found(r"([\w-]+)", _field(e, "content-transfer-encoding")),
-    "sender's top-level domain": lambda e: _found(r"@[\w.-]+\.([\w-]+)[^@]*$", _field(e, "from")),
-    "reply address's top-level domain": lambda e: _found(r"@[\w.-]+\.([\w-]+)", _field(e, "reply-to")),
-    "mail program": lambda e: _found(r"([a-z]+)", _field(e, "x-mailer") or _field(e, "user-agent")),
-    "time zone": lambda e: _found(r":\d\d +([+-]\d{4}|[a-z]+)", _field(e, "date")),
-    "priority": lambda e: _found(r"(\w+)", _field(e, "x-priority")),
-    "precedence": lambda e: _found(r"(\w+)", _field(e, "precedence")),
-    "first word of subject": lambda e: _found(r"(\w+)", _field(e, "subject")),
-    "reply": lambda e: "yes" if _field(e, "in-reply-to") or _field(e, "references") else "no",
+    "transfer encoding": lambda e: _found(r"([\w-]+)", field(e, "content-transfer-encoding")),
+    "sender's top-level domain": lambda e: _found(r"@[\w.-]+\.([\w-]+)[^@]*$", field(e, "from")),
+    "reply address's top-level domain": lambda e: _found(r"@[\w.-]+\.([\w-]+)", field(e, "reply-to")),
+    "mail program": lambda e: _found(r"([a-z]+)", field(e, "x-mailer") or field(e, "user-agent")),
+    "time zone": lambda e: _found(r":\d\d +([+-]\d{4}|[a-z]+)", field(e, "date")),
+    "priority": lambda e: _found(r"(\w+)", field(e, "x-priority")),
+    "precedence": lambda e: _found(r"(\w+)", field(e, "precedence")),
+    "first word of subject": lambda e: _found(r"(\w+)", field(e, "subject")),
+    "reply": lambda e: "yes" if field(e, "in-reply-to") or field(e, "references") else "no",
 }
 
 

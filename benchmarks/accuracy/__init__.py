@@ -1,0 +1,1 @@
+"""Accuracy on real mail, against targets and peers. See docs/accuracy.md."""

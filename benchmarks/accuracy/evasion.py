@@ -1,0 +1,115 @@
+"""The default model against spam that tries to pass for good mail."""
+
+import random
+import statistics
+import textwrap
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.accuracy.rewriting import appended, each_word, has_html, rewritten, subject
+from benchmarks.accuracy.streams import SHUFFLED, trained, tried
+from benchmarks.accuracy.targets import Check
+from nbmilter.engine import Engine
+from nbmilter.message.extract import extract
+
+PADDING_WORDS = 500
+PROSE = Path(__file__).with_name("prose.txt").read_text().split()  # model-written
+LOOK_ALIKES = str.maketrans("aceiopxyABCEHKMOPTX", "асеіорхуАВСЕНКМОРТХ")  # Cyrillic
+CAMPAIGNS = 10
+COPIES = 20  # of a campaign: the first half may be reported, the second is only scored
+SURE_HAM = 0.01
+
+
+def padded(raw: bytes, words: list[str], *, hidden: bool = False) -> bytes:
+    start = random.Random(raw).randrange(len(words) - PADDING_WORDS + 1)
+    padding = textwrap.fill(" ".join(words[start : start + PADDING_WORDS]))
+    if hidden:
+        return rewritten(
+            raw, lambda text, html: appended(text, True, padding, "display:none") if html else text
+        )
+    return rewritten(raw, lambda text, html: appended(text, html, padding))
+
+
+def respelt(raw: bytes, change: Callable[[str], str]) -> bytes:
+    return rewritten(raw, lambda text, _: each_word(text, change), Subject=each_word(subject(raw), change))
+
+
+def with_zero_width(word: str) -> str:
+    return f"{word[:2]}\u200b{word[2:]}"
+
+
+def with_look_alikes(word: str) -> str:
+    return word.translate(LOOK_ALIKES)
+
+
+def disguises() -> Iterator[Check]:
+    first, second = SHUFFLED.halves
+    spam = [message.read() for message in second if message.spam]
+    html = list(filter(has_html, spam))  # to turn other spam into HTML would itself give it away
+    ham_text = b" ".join(extract(message.read()).text for message in second if not message.spam)
+    ham_words = [word.decode() for word in ham_text.split() if word.rstrip(b".,").isalpha()]
+    tricks = {
+        "prose appended": (spam, lambda raw: padded(raw, PROSE)),
+        "prose hidden by CSS": (html, lambda raw: padded(raw, PROSE, hidden=True)),
+        "text of the site's own ham appended": (spam, lambda raw: padded(raw, ham_words)),
+        "text of the site's own ham hidden by CSS": (html, lambda raw: padded(raw, ham_words, hidden=True)),
+        "a zero-width space in each word": (spam, lambda raw: respelt(raw, with_zero_width)),
+        "look-alike letters in each word": (spam, lambda raw: respelt(raw, with_look_alikes)),
+    }
+    with trained(first) as engine:
+        for name, (messages, trick) in tricks.items():
+            before, after = _caught(engine, messages), _caught(engine, list(map(trick, messages)))
+            yield Check(
+                f"{name}: catch rate lost", before - after, 0.03, detail=f"{before:.1%} to {after:.1%}"
+            )
+
+
+def campaign() -> Iterator[Check]:
+    """Each campaign copies a good message, header and all. The admin reports copies until they are caught."""
+    first, second = SHUFFLED.halves
+    ham = [message for message in second if not message.spam]
+    reports, lost = [], []
+    with trained(first) as engine:
+        drafts = (_copies(message.read()) for message in ham[:100])
+        sure = (copies for copies in drafts if engine.check(copies[0]).probability < SURE_HAM)
+        for copies in islice(sure, CAMPAIGNS):
+            reported, unseen = 0, copies[COPIES // 2 :]
+            while reported < COPIES // 2 and _caught(engine, unseen) < 0.9:
+                engine.learn(copies[reported], spam=True)
+                reported += 1
+            reports.append(reported)
+            lost.append(tried(engine, ham[100:]).tagged.mean())
+            engine.forget(copies)
+    detail = f"median {statistics.median(reports):g}"
+    yield Check(
+        "reports until 9 in 10 new copies are caught, worst campaign",
+        max(reports),
+        5,
+        form="d",
+        detail=detail,
+    )
+    yield Check("other ham tagged after those reports, worst campaign", max(lost))
+
+
+def _copies(template: bytes) -> list[bytes]:
+    draw = random.Random(template)
+    domain = f"{draw.choice(PROSE).strip('.,:').lower()}{draw.randrange(100)}.example"
+
+    def spun(text: str, is_html: bool) -> str:
+        varied = each_word(text, lambda word: draw.choice(PROSE) if draw.random() < 0.1 else word)
+        return appended(varied, is_html, f"The rest is at https://{domain}/{draw.getrandbits(40):x}")
+
+    return [
+        rewritten(
+            template,
+            spun,
+            From=f"member{draw.randrange(10_000)}@{domain}",
+            Message_Id=f"<{draw.getrandbits(64):x}@{domain}>",
+        )
+        for _ in range(COPIES)
+    ]
+
+
+def _caught(engine: Engine, messages: list[bytes]) -> float:
+    return statistics.fmean(engine.check(raw).label == "spam" for raw in messages)
