@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 import click
 
 from nbmilter.cli.context import Context
-from nbmilter.cli.learn import _holds_no_ham, _LabelledPaths
+from nbmilter.cli.learn import holds_no_ham, LabelledPaths
 from nbmilter.cli.output import Skipped, counted, progress
 from nbmilter.errors import NbmilterError
 
@@ -39,7 +39,7 @@ def _share(_context: click.Context, _option: click.Parameter, text: str) -> floa
     return share
 
 
-@click.command("eval", cls=_LabelledPaths)
+@click.command("eval", cls=LabelledPaths)
 @click.argument("index", required=False, type=_FILE)
 @click.option("--spam", multiple=True, type=click.Path(readable=False), help="Spam, instead of an index.")
 @click.option("--ham", multiple=True, type=click.Path(readable=False), help="Good mail, instead of an index.")
@@ -159,7 +159,7 @@ def _stream(
     if index:
         return from_index(index)
     spam_folders = {Path(path).resolve() for path in spam}
-    good = MailFiles(ham, skipped, lambda folder: _holds_no_ham(folder, spam_folders))
+    good = MailFiles(ham, skipped, lambda folder: holds_no_ham(folder, spam_folders))
     stream = from_folders(good, MailFiles(spam, skipped), stack.enter_context(TemporaryFile()), skipped)  # noqa: SIM115
     for option, label in (("--ham", False), ("--spam", True)):
         if not any(message.spam == label for message in stream):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nbmilter.mailfiles import MailFiles
 
 
-class _LabelledPaths(click.Command):
+class LabelledPaths(click.Command):
     """Lets one `--spam` or `--ham` take all the paths after it, as `--spam *.eml` gives."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -28,7 +28,7 @@ class _LabelledPaths(click.Command):
         return super().parse_args(ctx, spelt_out)
 
 
-@click.command(cls=_LabelledPaths)
+@click.command(cls=LabelledPaths)
 @click.option("--spam", multiple=True, type=click.Path(readable=False), help="Spam to learn.")
 @click.option("--ham", multiple=True, type=click.Path(readable=False), help="Good mail to learn.")
 @click.option("--user", default="", metavar="ADDRESS", help="Teach it as this user's correction.")
@@ -49,7 +49,7 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
     skipped, spam_folders = Skipped(), {Path(path).resolve() for path in spam}
     files = {
         True: MailFiles(spam, skipped),
-        False: MailFiles(ham, skipped, lambda folder: _holds_no_ham(folder, spam_folders)),
+        False: MailFiles(ham, skipped, lambda folder: holds_no_ham(folder, spam_folders)),
     }
     engine = context.engine
     with progress("Learning") as show:
@@ -65,7 +65,7 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
     skipped.finish()
 
 
-def _holds_no_ham(folder: Path, spam_folders: set[Path]) -> bool:
+def holds_no_ham(folder: Path, spam_folders: set[Path]) -> bool:
     return folder.resolve() in spam_folders
 
 
