@@ -190,9 +190,9 @@ def histogram(
     shapes += [
         Markup(
             '<line class="chart-mark" x1="{0:.2f}%" x2="{0:.2f}%" y2="100%"/>'
-            '<text x="{0:.2f}%" dx="-4" y="{1}" text-anchor="end">{2}</text>'
-        ).format(across.at(value), 12 + 14 * nth, name)
-        for nth, (value, name) in enumerate(marks)
+            '<text x="{0:.2f}%" y="{1}" dx="{2}" text-anchor="{3}">{4}</text>'
+        ).format(across.at(value), 14 * max(0, nth - 1), *((4, "start") if nth else (-4, "end")), name)
+        for nth, (value, name) in enumerate(sorted(marks))
     ]
     table = _bar_table(x.label, labels, series, y)
     return _figure(title, series, [_SWATCH] * len(series), shapes, across.labels(), x.label, up, table)

@@ -65,6 +65,7 @@ def _share(_context: click.Context, _option: click.Parameter, text: str) -> floa
 @click.pass_obj
 def evaluate(
     context: Context,
+    /,
     index: Path | None,
     spam: tuple[str, ...],
     ham: tuple[str, ...],
