@@ -35,9 +35,7 @@ def lists():
         if not spam:
             name = str(email.message_from_bytes(raw).get("List-Id", "")).rpartition("<")[2].rstrip(">")
             later[name].append(engine.read(raw))
-    print(
-        "| list | later messages | junked for Ann | delivered to Bob | Ann's other ham tagged, before | after |"
-    )
+    print("| list | later messages | junked for Ann | delivered to Bob | her other ham tagged | after |")
     print("|---|---|---|---|---|---|")
     for name in sorted(filter(None, later), key=lambda name: -len(later[name]))[:5]:
         moved, rest = later[name][:3], later[name][3:]
@@ -46,8 +44,8 @@ def lists():
         for reading in moved:
             engine.learn(reading, spam=True, user=ANN, source=Source.MOVED)
         print(
-            f"| {name} | {len(rest)} | {tagged(engine, rest, ANN):.1f}% | {100 - tagged(engine, rest, BOB):.1f}% "
-            f"| {before:.2f}% | {tagged(engine, other, ANN):.2f}% |"
+            f"| {name} | {len(rest)} | {tagged(engine, rest, ANN):.1f}% "
+            f"| {100 - tagged(engine, rest, BOB):.1f}% | {before:.2f}% | {tagged(engine, other, ANN):.2f}% |"
         )
         engine.forget(user=ANN)
 
@@ -84,9 +82,7 @@ def backwards():
             totals[case] = [
                 a + b for a, b in zip(totals[case], (normal, spoilt, errors(engine)), strict=True)
             ]
-    print(
-        f"| errors in {SHUFFLES * (len(mail) - cut):,} messages | all honest | with the liar | after `forget --user` |"
-    )
+    print(f"| errors in {SHUFFLES * (len(mail) - cut):,} messages | all honest | with the liar | forgotten |")
     print("|---|---|---|---|")
     for case, counts in totals.items():
         print(f"| One user {case} | {' | '.join(map(str, counts))} |")
@@ -105,9 +101,7 @@ def memory(users=1000, corrections=100):
     tracemalloc.start()
     for number in range(users):
         engine.check(mail[0][0], f"user{number}@example.test")
-    print(
-        f"{users:,} layers of {corrections} corrections each: {tracemalloc.get_traced_memory()[0] / 1e6:.0f} MB"
-    )
+    print(f"{users:,} layers of {corrections} corrections: {tracemalloc.get_traced_memory()[0] / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -9,12 +9,13 @@ import struct
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from nbmilter.engine import Engine, Outcome, Reading
 from nbmilter.engine.profiles import Profile
 from nbmilter.envelope import Envelope
-from nbmilter.errors import NbmilterError, NotMailError
+from nbmilter.errors import NbmilterError, NotMailError, StoreError
 from nbmilter.judgement import Decision, Judgement
 from nbmilter.message import headers
 from nbmilter.message.headers import Arrival, Header
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _FOLLOW_SECONDS = 0.25
 _LOOK_UP_SECONDS = 5.0  # then the message is judged without the user's aliases or layer
+_HOLD_SECONDS = 5.0  # then the message is tagged and delivered, or deferred
 _BACKLOG = 20_000  # verdicts kept while the database is away; the oldest go first
 _LARGE = 1 << 20  # bytes from which a message is read in a thread
 _FIELD_LIMIT = 300
@@ -40,6 +42,9 @@ class Gate:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.settings = engine.settings
+        # Apart from asyncio's own threads, which would otherwise all end up waiting for a locked database.
+        self._writers = ThreadPoolExecutor(4)
+        self._teacher = ThreadPoolExecutor(1)
         self._unlogged: deque[LoggedVerdict] = deque(maxlen=_BACKLOG)
         self._trouble: dict[str, str] = {}  # by job, why it is failing
 
@@ -103,7 +108,10 @@ class Gate:
                 now=self.engine.clock(),
             )
 
-        await asyncio.to_thread(keep)
+        try:
+            await asyncio.wait_for(asyncio.wrap_future(self._writers.submit(keep)), _HOLD_SECONDS)
+        except TimeoutError:  # if it is committed after all, that is a duplicate and no loss
+            raise StoreError("The database did not take the message in time.") from None
 
     def record(self, judgement: Judgement, done: Mapping[Decision, str] | None = None) -> None:
         """Log the message. `done` names the actions that turned out otherwise than decided."""
@@ -146,8 +154,10 @@ class Gate:
         if reason := why_not_mail(raw):
             raise NotMailError(reason)
         if spam is None:
-            return bool(await asyncio.to_thread(self.engine.forget, [raw], user=user))
-        outcome = await asyncio.to_thread(self.engine.learn, raw, spam=spam, user=user)
+            return bool(await asyncio.wrap_future(self._teacher.submit(self.engine.forget, [raw], user=user)))
+        outcome = await asyncio.wrap_future(
+            self._teacher.submit(self.engine.learn, raw, spam=spam, user=user)
+        )
         return outcome in (Outcome.LEARNT, Outcome.RELABELLED)
 
     async def run(self, stop: asyncio.Event) -> None:

@@ -9,6 +9,7 @@ import click
 
 from nbmilter.cli.context import Context
 from nbmilter.cli.output import Skipped, counted, progress
+from nbmilter.text import printable
 
 if TYPE_CHECKING:
     from nbmilter.engine import Lesson, Result
@@ -37,7 +38,7 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
     """Learn messages as spam or ham.
 
     A PATH is a message, an mbox (gzipped or not), a Maildir, a folder of those, or - for standard input.
-    Junk and Trash folders inside a --ham path are left out. A message that is learnt twice counts once,
+    Junk, Trash, Sent and Drafts inside a --ham path are left out. A message that is learnt twice counts once,
     under its last label.
     """
     from nbmilter.engine.parallel import cores
@@ -66,7 +67,20 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
 
 
 def holds_no_ham(folder: Path, spam_folders: set[Path]) -> bool:
-    return folder.resolve() in spam_folders
+    """Say whether to pass over a folder that was found inside a `--ham` path."""
+    from nbmilter.config.imap import Folders
+    from nbmilter.imap.folders import Listed, roles
+
+    if folder.resolve() in spam_folders:
+        return True
+    name = folder.name.lstrip(".")  # a Maildir spells INBOX/Spam as .INBOX.Spam
+    role = roles([Listed(name, delimiter=".")], Folders())[0].get(name)
+    if role and not role.holds_spam:
+        return False
+    click.echo(
+        printable(f"Left out {folder}. If it holds good mail, name it as a path of its own."), err=True
+    )
+    return True
 
 
 def _interleaved(

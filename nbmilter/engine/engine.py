@@ -21,7 +21,7 @@ from nbmilter.errors import NbmilterError
 from nbmilter.message.headers import Arrival, as_arrived
 from nbmilter.policy import Policy, Verdict, decide, is_listed
 from nbmilter.store import Store
-from nbmilter.store.ledger import LessonRow, Selection, Standing
+from nbmilter.store.ledger import LessonRow, Selection
 from nbmilter.store.sqlite import SQLite
 from nbmilter.users import Users
 
@@ -214,8 +214,7 @@ class Engine:
             return self.store.ledger.select(selection)
         with self._teacher.revising() as revision:
             if lessons := self.store.ledger.select(selection):
-                self._teacher.retire(revision, lessons, Standing.FORGOTTEN)
-                self._teacher.checkpoint(revision)
+                self._teacher.forget(revision, lessons)
         self.refresh()
         self.store.database.scrub()
         return lessons

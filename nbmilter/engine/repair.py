@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbmilter.bayes.training import Pool, Trainer
 from nbmilter.config import Settings
 from nbmilter.engine.replica import Replica
-from nbmilter.engine.revision import Revision, revise
+from nbmilter.engine.revision import revise
 from nbmilter.errors import StoreError
 from nbmilter.store import Store
-from nbmilter.store.ledger import LessonRow, Selection, Standing
+from nbmilter.store.ledger import LessonRow, Standing
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,40 +47,19 @@ def rebuild(store: Store, settings: Settings) -> Rebuilt:
     ledger = store.ledger
     with ledger.writing():
         stored, steps = ledger.head().model, ledger.steps()
-        intact = all(ledger.extract(lesson) for lesson in {step.lesson for step in steps})
+        intact = {step.lesson for step in steps} <= ledger.extracted()
         with revise(store, replica, catch_up=False) as revision:
             dropped: list[LessonRow] = []
             if intact and stored == replica.model.signature:
                 replica.apply(steps, replica.model)
             else:
-                ledger.clear_steps()
-                skipped = _teach_afresh(store, replica, revision)
+                skipped = revision.teach_afresh()
                 if stored.partition("/")[0] != settings.model.name:
                     dropped = skipped
                     revision.retire(dropped, Standing.EXPIRED)
             revision.recalibrate = True
             revision.checkpoint()
             revision.head.horizon = revision.head.position
+        if dropped:
+            store.sync.reset()
     return Rebuilt(sum(revision.taught), len(dropped))
-
-
-def _teach_afresh(store: Store, replica: Replica, revision: Revision) -> list[LessonRow]:
-    """Teach each lesson that has its extract, and return those that have none."""
-    classifier = replica.model.classifier
-    trainer = Trainer(classifier, Pool((), (), replica.features))
-    taught, priors, skipped = [0, 0], {}, []
-    for row in store.ledger.select(Selection()):
-        if not row.strength or not store.ledger.extract(row.id):
-            skipped.append(row)
-            continue
-        spam, features = bool(row.spam), replica.features(row.id)
-        priors[row.id] = classifier.score(features)
-        for step in trainer.teach(row.id, features, spam, (taught[0], taught[1]), row.strength):
-            revision.add_step(step, cause=row.id)
-        if row.strength >= 1:
-            trainer.pool.add(row.id, spam)
-        taught[spam] += 1
-    for step in trainer.settle((taught[0], taught[1])):
-        revision.add_step(step, cause=step.lesson)
-    store.ledger.set_priors(priors)
-    return skipped

@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 from nbmilter.bayes import calibration
 from nbmilter.bayes.classifier import Weight
-from nbmilter.bayes.training import POOL_SIZE, Step
+from nbmilter.bayes.training import POOL_SIZE, Pool, Step, Trainer
 from nbmilter.engine.replica import Replica
 from nbmilter.store import Store
-from nbmilter.store.ledger import Head, LessonRow, Rank, Standing, StepRow
+from nbmilter.store.ledger import Head, LessonRow, Rank, Selection, Standing, StepRow
 
 # The calibration is fitted to whole blocks of lessons. That keeps it cheap, and keeps it a function of
 # the live lessons alone, so that forgetting restores it too.
@@ -70,6 +71,38 @@ class Revision:
         for row in lessons:
             self._count(row, -1)
         self.recalibrate = True
+
+    def teach_afresh(self) -> list[LessonRow]:
+        """Weigh every lesson again, from empty counts. Return the lessons that have no extract to teach.
+
+        It ends the revision's teaching: only `retire` and `checkpoint` may follow.
+        """
+        self.flush()
+        self._ledger.clear_steps()
+        model = self._replica.empty_model()
+        features = lru_cache(2 * POOL_SIZE)(self._replica.features)
+        trainer = Trainer(model.classifier, Pool((), (), features))
+        kept, taught, priors, skipped = self._ledger.extracted(), [0, 0], {}, []
+        for row in self._ledger.select(Selection()):
+            spam = bool(row.spam)
+            if row.id in kept:
+                priors[row.id] = model.classifier.score(features(row.id))
+                for step in trainer.teach(
+                    row.id, features(row.id), spam, (taught[0], taught[1]), row.strength
+                ):
+                    self.add_step(step, cause=row.id)
+                if row.strength >= 1:
+                    trainer.pool.add(row.id, spam)
+            else:
+                skipped.append(row)
+            taught[spam] += 1
+        for step in trainer.settle(self.taught):
+            self.add_step(step, cause=step.lesson)
+        self._ledger.set_priors(priors)
+        self._replica.model = model
+        self.head.horizon = self.head.position
+        self.recalibrate = True
+        return skipped
 
     def checkpoint(self) -> None:
         """Save the counts, and erase what only a replay of the steps so far would have needed."""

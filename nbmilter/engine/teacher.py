@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import Any, NamedTuple
 
 from nbmilter.bayes.personal import Marks, sketch
@@ -13,14 +13,15 @@ from nbmilter.engine.pool import LedgerPool
 from nbmilter.engine.reading import Reading
 from nbmilter.engine.replica import STEPS_PER_CHECKPOINT, Replica
 from nbmilter.engine.revision import Revision, revise
-from nbmilter.engine.trust import SURPRISE, Trust
+from nbmilter.engine.trust import WEAK, Trust, is_surprising
 from nbmilter.message.extract import Extract
 from nbmilter.policy import ENOUGH_LESSONS
 from nbmilter.store import Store
 from nbmilter.store.ledger import LessonRow, Rank, Standing
 
-# People open phishing too, so having read a message says less than having filed it.
-_WEAK_STRENGTH = 0.5
+# Forgetting no more than this leaves the other lessons' weights as they are.
+_FEW_STEPS = 10
+_SMALL_SHARE = 0.02
 
 
 class Material(NamedTuple):
@@ -77,7 +78,7 @@ class Teacher:
             earlier = defaultdict(list)
             for row in self._store.ledger.about([material.identity for material in batch]):
                 earlier[row.message].append(row)
-            trust = Trust(self._store.habits, self._clock(), sum(revision.taught))
+            trust = Trust(self._store.habits, self._clock(), revision)
             return [self._teach(revision, material, earlier[material.identity], trust) for material in batch]
 
     def settle(self, revision: Revision, first: int = 0) -> None:
@@ -96,6 +97,23 @@ class Teacher:
         revision.retire(lessons, standing)
         for lesson in lessons:
             self._pool.discard(lesson.id)
+
+    def forget(self, revision: Revision, lessons: Sequence[LessonRow]) -> None:
+        """Take out what the lessons put in, and erase their extracts.
+
+        Later lessons were weighed against them, often to make up for them. If much goes, what is left
+        would be out of balance, so it is weighed again.
+        """
+        ids = {lesson.id for lesson in lessons}
+        steps = self._store.ledger.steps()
+        goes = [step.lesson in ids or step.cause in ids for step in steps]
+        built_upon = any(earlier and not later for earlier, later in pairwise(goes))
+        self.retire(revision, lessons, Standing.FORGOTTEN)
+        if built_upon and sum(goes) > max(_FEW_STEPS, _SMALL_SHARE * len(steps)):
+            self._pool.release()
+            self._pool.save(revision)
+            revision.teach_afresh()
+        self.checkpoint(revision)
 
     def checkpoint(self, revision: Revision) -> None:
         self._pool.release()
@@ -129,8 +147,10 @@ class Teacher:
             return result
 
         rank, now, lesson = rank_of(source, owner), self._clock(), revision.next_id()
-        surprising = result.trained and (-score if spam else score) > SURPRISE
-        strength = (_WEAK_STRENGTH if rank is Rank.WEAK else 1.0) if trust.admits(owner, surprising) else 0.0
+        surprising = is_surprising(score, spam, revision.taught)
+        strength = trust.strength(owner, identity, spam, surprising)
+        if rank is Rank.WEAK:  # people open phishing too
+            strength = min(strength, WEAK)
         steps = (
             self._trainer().teach(lesson, features, spam, revision.taught, strength, prior)
             if strength

@@ -1,35 +1,44 @@
 """The cap on what one user can do to the site's model.
 
-Everyone may contradict a confident model now and then: that is how it learns of a new campaign. A user
-who does so all the time stops moving it until they do not. Their own layer still follows them.
+Everyone may contradict the model now and then: that is how it learns of a new campaign. A user who does
+so most of the time stops moving it until they no longer do. Their own layer still follows them.
 """
 
 from collections import deque
 
+from nbmilter.engine.revision import Revision
 from nbmilter.store.habits import Habits
 
-# A lesson is surprising when a trained model gave its label less than about one chance in twenty.
-SURPRISE = 3.0
-_FREE_SURPRISES = 10
-_SURPRISING_SHARE = 0.05
+_CONTRADICTION = 0.5  # log-odds against the label
+_FIRST_OPINION = 10  # lessons of each class before the model's view is worth comparing with
+_FREE_SURPRISES = 8
+_SURPRISING_SHARE = 0.4
 _WINDOW_SECONDS = 30 * 86400
 _WINDOW_LESSONS = 200
+# Someone whose good mail is in a language that the site knows only from spam contradicts it honestly.
+# So one ham lesson in this many still gets through, weakly, until the model agrees with them.
+_TRICKLE = 8
+WEAK = 0.5  # the strength of a lesson that counts but is never rehearsed
+
+
+def is_surprising(score: float, spam: bool, taught: tuple[int, int]) -> bool:
+    return min(taught) >= _FIRST_OPINION and (-score if spam else score) > _CONTRADICTION
 
 
 class Trust:
     """Tracks users through one revision of the ledger."""
 
-    def __init__(self, habits: Habits, now: float, site_lessons: int) -> None:
+    def __init__(self, habits: Habits, now: float, revision: Revision) -> None:
         self._habits = habits
         self._since = now - _WINDOW_SECONDS
-        self._site_lessons = site_lessons
+        self._revision = revision
         self._records: dict[str, deque[bool]] = {}
         self._majority: dict[str, bool] = {}
 
-    def admits(self, owner: str, surprising: bool) -> bool:
-        """Count a lesson, and say whether it may move the site's model."""
+    def strength(self, owner: str, message: str, spam: bool, surprising: bool) -> float:
+        """Count a lesson, and say how far it may move the site's model."""
         if not owner:
-            return True
+            return 1.0
         if owner not in self._records:
             past = self._habits.surprises(owner, _WINDOW_LESSONS)
             self._records[owner] = deque(
@@ -37,10 +46,13 @@ class Trust:
             )
         record = self._records[owner]
         record.append(surprising)
-        return sum(record) <= _FREE_SURPRISES + _SURPRISING_SHARE * len(record) or self._is_the_site(owner)
+        if sum(record) <= _FREE_SURPRISES + _SURPRISING_SHARE * len(record) or self._is_the_site(owner):
+            return 1.0
+        return WEAK if not spam and int(message, 16) % _TRICKLE == 0 else 0.0
 
     def _is_the_site(self, owner: str) -> bool:
         """With nearly all the lessons, a user has nobody else's model to spoil."""
         if owner not in self._majority:
-            self._majority[owner] = self._habits.lessons(owner) >= 0.9 * self._site_lessons
+            self._revision.flush()
+            self._majority[owner] = self._habits.lessons(owner) >= 0.9 * sum(self._revision.taught)
         return self._majority[owner]

@@ -182,6 +182,10 @@ class Ledger:
         packed: bytes | None = self._database.value("SELECT packed FROM extracts WHERE lesson = ?", (lesson,))
         return packed
 
+    def extracted(self) -> set[int]:
+        """Return the ids of the lessons that still have their extract."""
+        return {lesson for (lesson,) in self._database.query("SELECT lesson FROM extracts")}
+
     def add_steps(self, steps: Iterable[StepRow]) -> None:
         self._database.execute_many(
             insert("steps", StepRow._fields),
@@ -189,7 +193,10 @@ class Ledger:
         )
 
     def steps(self, since: int = 0) -> list[StepRow]:
-        return [_step(row) for row in self._database.query(f"{_STEPS} WHERE position > ?", (since,))]
+        return [
+            _step(row)
+            for row in self._database.query(f"{_STEPS} WHERE position > ? ORDER BY position", (since,))
+        ]
 
     def steps_of(self, lessons: Sequence[int]) -> list[StepRow]:
         """Return the steps that counted these lessons, and the rehearsals that they caused."""
