@@ -151,7 +151,7 @@ class Connections:
 
     def make_room(self, size: int, asking: Slot) -> bool:
         """Whether `size` more bytes fit, after cutting off dawdlers that hold more than the one asking."""
-        while self.in_flight + size > self._limits().bytes_in_flight:
+        while self.in_flight + size > max(self._limits().bytes_in_flight, asking.held + size):
             largest = max(self._dawdlers(), key=lambda slot: slot.held, default=None)
             if largest is None or largest.held <= max(asking.held, FREE_BYTES):
                 return False

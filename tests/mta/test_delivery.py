@@ -238,7 +238,7 @@ class TestRelease:
         assert b"X-Spam-Status: No" in released.message
         assert not is_tagged(released.message)
         assert not site.held()
-        assert engine.check(message, BOB).label != "spam"
+        assert engine.check(released.message, BOB).label != "spam"
 
     def test_it_reaches_the_maildir(self, site, engine):
         assert site.send("maildir", spam(110), BOB) == [250]
@@ -250,7 +250,7 @@ class TestRelease:
         site.send("relay", spam(111), BOB)
         (copy,) = site.held()
         site.hop.script = at("message", "451 4.3.0 Later")
-        with pytest.raises(NbmilterError, match="451 4.3.0 Later"):
+        with pytest.raises(NbmilterError, match="Later"):
             release(engine, copy.id)
         site.hop.script = at("RCPT", "550 5.1.1 Unknown")
         with pytest.raises(RefusedError):

@@ -16,6 +16,7 @@ USERS = {
     CAROL: {"refuse": True, "refuse_threshold": 0.9},
     DAVE: {"block": ["partner.example"]},
 }
+SITE = {"users": USERS, "digest": {"send": False}}
 LMTP_PLACEMENTS = ("content-filter-lmtp", "lmtp")
 RELAYING_PLACEMENTS = ("front", "relay", "proxy-filter", "content-filter", *LMTP_PLACEMENTS)
 _OUR_FIELDS = re.compile(
@@ -37,7 +38,7 @@ class Proxied(Daemon):
     """`hop` is the next hop of all placements but front, whose next hop is `front_hop`."""
 
     def __init__(self, data_dir, placements=(*RELAYING_PLACEMENTS, "maildir"), *, prefix=(), **settings):
-        super().__init__({"data_dir": data_dir, "users": USERS} | settings, prefix=prefix)
+        super().__init__({"data_dir": data_dir} | SITE | settings, prefix=prefix)
         self.hop, self.front_hop = ScriptedHop().start(), ScriptedHop(proxy_protocol=True).start()
         self.maildir = self.folder / "Maildir"
         self.ports = {placement: free_port() for placement in placements}

@@ -1,0 +1,93 @@
+"""A run of the harness: hosts, senders and books. The seed fixes the mail and the order of the faults."""
+
+import contextlib
+import random
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from nbmilter.engine import Engine, Lesson
+from nbmilter.store.quarantine import Search
+from tests.faults import faults
+from tests.faults.books import Audit, Books
+from tests.faults.host import Host
+from tests.faults.sender import send
+from tests.rig.mail import lessons
+from tests.rig.server import PATIENCE, wait_for
+
+SENDERS = 16
+OUTAGE_SECONDS = 0.3
+
+
+class Trial(contextlib.ExitStack):
+    """One host on SQLite; or, given a running `postgresql`, two that share a database there."""
+
+    def __init__(self, seed, postgresql=None):
+        super().__init__()
+        self.chance, self.books, self.postgresql = random.Random(seed), Books(seed), postgresql
+        self.struck = Counter()
+        self.mild = faults.MILD | (faults.POSTGRESQL_MILD if postgresql else faults.SQLITE_MILD)
+        self.deadly = faults.DEADLY | (faults.POSTGRESQL_DEADLY if postgresql else faults.SQLITE_DEADLY)
+        self._sending = []
+
+    def __enter__(self):
+        with contextlib.ExitStack() as started:
+            folder = Path(started.enter_context(tempfile.TemporaryDirectory()))
+            shared = {"database": self.postgresql.new_database()} if self.postgresql else {}
+            self.hosts = [
+                started.enter_context(Host(self.books, folder / name, **shared))
+                for name in (("mx1", "mx2") if self.postgresql else ("mx",))
+            ]
+            self._teach()
+            for host in self.hosts:
+                host.daemon.start()
+            self._senders = ThreadPoolExecutor(SENDERS)
+            started.callback(self._senders.shutdown, wait=False, cancel_futures=True)
+            self.push(started.pop_all())
+        return self
+
+    def _engine(self):
+        return Engine.open(config=self.hosts[0].daemon.config)
+
+    def _teach(self):
+        with self._engine() as engine:
+            engine.learn_all(Lesson(message, spam) for message, spam in lessons())
+
+    def offer(self, count, vanish=None):
+        """Hand more mail to the senders."""
+        for _ in range(count):
+            letter = self.books.next_letter()
+            self._sending.append(self._senders.submit(send, letter, self.hosts, self.books, vanish))
+
+    def flow(self):
+        """Let mail run into a fault that lasts."""
+        self.offer(20)
+        time.sleep(OUTAGE_SECONDS)
+
+    def await_senders(self, left=0):
+        def few_enough():
+            # A sender's own error is raised here.
+            self._sending = [one for one in self._sending if not one.done() or one.result()]
+            return len(self._sending) <= left
+
+        wait_for(few_enough, "the senders", 4 * PATIENCE)
+        for host in self.hosts:
+            host.collect_maildir()
+
+    def strike(self, name):
+        """Stage one fault with mail in flight."""
+        self.offer(SENDERS)
+        time.sleep(self.chance.uniform(0, 0.02))
+        (self.mild | self.deadly)[name](self, self.chance.choice(self.hosts))
+        self.struck[name] += 1
+
+    def audit(self) -> Audit:
+        self.await_senders()
+        for host in self.hosts:
+            host.close_books()
+        with self._engine() as engine:
+            for copy in engine.store.quarantine.search(Search()):
+                self.books.found(engine.store.quarantine.read(copy.id).raw, [copy.recipient], held=True)
+        return self.books.audit()
