@@ -45,15 +45,15 @@ _SUBJECT_TAG = re.compile(
 )
 
 
-def evidence_fields(raw: bytes, start: int, end: int) -> bytes:
-    """The header raw[start:end] as lines of `Name: value`, unfolded and in UTF-8."""
-    window = restored(raw, start, end, _WINDOW)
+def evidence_fields(raw: bytes, end: int) -> bytes:
+    """The header raw[:end] as lines of `Name: value`, unfolded and in UTF-8."""
+    window = restored(raw, 0, end, _WINDOW)
     header = _lines(b"\n" + window)
     if len(header) > MAX_HEADER or len(window) == _WINDOW:
         # What the reader is shown is read wherever it stands, so that padding cannot push it out.
         header = header[:MAX_HEADER]
         for name in _SHOWN:
-            if not name.search(header) and (found := name.search(raw, start, end)):
+            if not name.search(header) and (found := name.search(raw, 0, end)):
                 after = _FIELD_END.search(raw, found.end(), end)
                 header += _lines(restored(raw, found.start(), after.start() if after else end, _WINDOW))
     return _SUBJECT_TAG.sub(rb"\1", words_decoded(header))[1:]

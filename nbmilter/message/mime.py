@@ -51,13 +51,13 @@ def header_end(raw: bytes, start: int) -> int:
     return found.end() if found else len(raw)
 
 
-def walk(raw: bytes, start: int, body: int) -> Iterator[Part]:
-    """The parts of the message whose header is raw[start:body], containers too, in the order written.
+def walk(raw: bytes, body: int) -> Iterator[Part]:
+    """The parts of the message whose header is raw[:body], containers too, in the order written.
 
-    `raw[start - 1]` must be a line feed unless `start` is 0. A container's content is its preamble.
+    A container's content is its preamble.
     """
     delimiters: list[bytes] = []
-    missing = 0
+    start = missing = 0
     for count in range(MAX_PARTS + MAX_LATE_PARTS):
         kind, encoding, parameters = _content_fields(raw, start, body)
         boundary = parameters.get(b"boundary") if kind.startswith(b"multipart/") else None
