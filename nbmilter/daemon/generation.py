@@ -12,7 +12,7 @@ from nbmilter.daemon.background import run_background
 from nbmilter.daemon.child import Child, Pulse
 from nbmilter.daemon.worker import run_worker
 from nbmilter.errors import SettingsError
-from nbmilter.mta.listeners import bind
+from nbmilter.mta.listeners import Bound, bind
 from nbmilter.store import Store
 
 # Each worker holds a copy of the model, and four of them outrun any one mail server.
@@ -58,7 +58,7 @@ class Generation:
         Store.open(settings).close()  # migrates, which two processes must not do at once
         if settings.web and not previous:
             _try_web_port(settings.web)
-        self.bound = bind(settings, previous.bound if previous else ())
+        self.bound: list[Bound] = bind(settings, previous.bound if previous else ())
         count = settings.workers or min(len(os.sched_getaffinity(0)), MOST_AUTOMATIC_WORKERS)
         work = functools.partial(run_worker, settings, self.bound)
         self.workers = [Post(f"worker{number + 1}", work) for number in range(count if self.bound else 0)]

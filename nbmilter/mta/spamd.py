@@ -74,7 +74,7 @@ class Spamd(Exchange):
 
     async def _check(self, request: Request) -> None:
         # Exim and procmail put an mbox `From ` line first, and there it has to stay.
-        raw = without_preamble(request.message)
+        raw = without_preamble(request.message) if request.message.startswith(b"From ") else request.message
         preamble = request.message[: len(request.message) - len(raw)]
         recipient = Recipient(request.headers.get("user", ""))
         judgement = await self.gate.judge(raw, Envelope("", (recipient,), placement=self.listener.placement))
