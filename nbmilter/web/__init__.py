@@ -1,0 +1,1 @@
+"""What people see outside a terminal: the web pages, the digests, metrics and health."""

@@ -1,0 +1,77 @@
+"""Tells users of their held mail: at once the first time, then at most once in `digest.hours`.
+
+A message counts as announced only after the next hop took the digest, so a crash can repeat a digest
+but never skip one.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+
+from nbmilter.engine import Engine
+from nbmilter.envelope import Envelope, Recipient
+from nbmilter.errors import NbmilterError, StoreError
+from nbmilter.store.digests import DigestSchedule
+from nbmilter.store.quarantine import Search
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 600
+_LEASE_SECONDS = 300  # renewed before each digest
+
+
+class Digests:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._quarantine = engine.store.quarantine
+        self._schedule = DigestSchedule(engine.store.database)
+
+    def owed(self) -> list[str]:
+        """Name the users who have held spam that no digest has listed."""
+        return sorted(filter(None, self._quarantine.count_by_owner(_unannounced(None))))
+
+    def send_due(self, stopping: Callable[[], bool] = bool) -> None:
+        """Send every digest whose time has come, unless another host is doing so."""
+        for user in self._due():
+            if stopping() or not self._engine.store.leases.take("digests", _LEASE_SECONDS):
+                return
+            try:
+                log.info("digest: told %s of %d held messages", user, self.send(user))
+            except StoreError:
+                raise
+            except NbmilterError as error:
+                log.warning("digest: could not tell %s: %s", user, error)
+
+    def _due(self) -> Iterator[str]:
+        waiting = self._schedule.waiting(self._engine.clock())
+        return (user for user in self.owed() if user not in waiting)
+
+    def send(self, user: str) -> int:
+        """Send one user's digest now, if they are owed one. Return the number of messages in it."""
+        from nbmilter.mta.release import RefusedError, send  # a site that holds nothing never loads these
+        from nbmilter.web.letter import compose
+
+        settings, secret, now = self._engine.settings, self._engine.store.secret, self._engine.clock()
+        copies = self._quarantine.search(_unannounced(user), order="likeliest good")
+        if not copies:
+            return 0
+        # First, so that whatever goes wrong for this user does not go wrong again every minute.
+        self._schedule.postpone(user, now, RETRY_SECONDS)
+        way = self._quarantine.read(max(copies, key=lambda copy: copy.at).id).envelope
+        # The null sender, so that neither a bounce nor a vacation notice comes back (RFC 3834 section 2).
+        # To the owner, not to an alias, which may lead to somebody else by now.
+        parameters = "" if user.isascii() else "SMTPUTF8"
+        envelope = Envelope("", (Recipient(user),), parameters, placement=way.placement, route=way.route)
+        period = settings.digest.hours * 3600
+        try:
+            send(settings, secret, envelope, compose(settings, secret, user, copies, now))
+        except RefusedError:
+            self._schedule.postpone(user, now, period)
+            raise
+        self._quarantine.announce([copy.id for copy in copies])
+        self._schedule.postpone(user, now, period)
+        return len(copies)
+
+
+def _unannounced(user: str | None) -> Search:
+    """Copies that the next hop refused are the admin's business, and a digest would be refused too."""
+    return Search(user=user, announced=False, refused=False)

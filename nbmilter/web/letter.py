@@ -1,0 +1,43 @@
+"""The digest as a mail message. Text from held mail goes in its body, never in its header."""
+
+import socket
+from collections.abc import Sequence
+from email.message import EmailMessage
+from email.policy import SMTP
+from email.utils import formatdate, make_msgid
+
+from nbmilter.config import Settings
+from nbmilter.message import headers
+from nbmilter.store.quarantine import HeldCopy
+from nbmilter.store.selection import domain_of
+from nbmilter.web.rendering import counted, render
+from nbmilter.web.tokens import link_signer
+
+MOST_LISTED = 100  # more makes webmail cut the message short
+
+
+def compose(settings: Settings, secret: bytes, user: str, copies: Sequence[HeldCopy], now: float) -> bytes:
+    link_ends = now + settings.digest.link_days * 86400
+    values = {
+        "user": user,
+        "copies": copies[:MOST_LISTED],
+        "total": len(copies),
+        "days": round(settings.keep.quarantine_days),
+        "url": settings.web and f"{settings.web.public_url}/link/{link_signer(secret).sign(user, link_ends)}",
+        "link_ends": link_ends,
+    }
+    body = EmailMessage(SMTP)
+    body.set_content(render("digest.txt", **values), cte="quoted-printable")
+    body.add_alternative(render("digest.html", **values), subtype="html", cte="quoted-printable")
+    sender = settings.digest.sender or f"postmaster@{domain_of(user) or socket.gethostname()}"
+    # Not through `EmailMessage`, which would decode an address that is spelt like an encoded word.
+    fields = [
+        ("From", f"Spam filter <{sender}>"),
+        ("To", f"<{user}>"),
+        ("Subject", f"{counted(len(copies), 'new message')} held as spam"),
+        ("Date", formatdate(now, localtime=True)),
+        ("Message-ID", make_msgid(domain=domain_of(sender))),
+        ("Auto-Submitted", "auto-generated"),
+        (headers.DIGEST, "1"),  # it quotes spam, so it must never be learnt
+    ]
+    return headers.render(fields) + body.as_bytes()

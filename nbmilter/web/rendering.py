@@ -1,0 +1,71 @@
+"""The templates, and how they write times, sizes and probabilities. HTML templates escape everything."""
+
+import functools
+import re
+from datetime import datetime
+
+import jinja2
+
+from nbmilter.plots import percent
+from nbmilter.policy import probability
+from nbmilter.text import printable
+
+_LINKABLE = re.compile(r"(?<=\w)\.(?=[^\W\d_]{2})|(?<=\w):(?=//)")
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def defanged(text: str) -> str:
+    """Break up addresses and domains, which mail clients would turn into live links."""
+    return _LINKABLE.sub(r"[\g<0>]", text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def chance(score: float) -> str:
+    """Write log-odds as the probability of spam, never rounded to a certainty."""
+    share = probability(score)
+    if share > 0.9999:
+        return ">99.99%"
+    return "<0.01%" if share < 0.0001 else f"{share:.{1 if 0.01 <= share <= 0.99 else 2}%}"
+
+
+def moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at):%-d %b %H:%M}"
+
+
+def exact_moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at).astimezone():%-d %b %Y %H:%M:%S %Z}"
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+        finalize=_inert,
+    )
+    environment.filters |= {
+        "chance": chance,
+        "counted": counted,
+        "defanged": defanged,
+        "exact_moment": exact_moment,
+        "moment": moment,
+        "percent": percent,
+        "thousands": "{:,}".format,
+    }
+    return environment
+
+
+def _inert(value: object) -> object:
+    """Escaping leaves control codes and direction overrides in. Markup, a subclass of str, is our own."""
+    return printable(value) if type(value) is str else value
