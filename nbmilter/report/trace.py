@@ -43,7 +43,9 @@ class Trace:
     lessons: tuple[Taught, ...]  # by this recipient or the admin, oldest first
 
 
-def trace(store: Store, settings: Settings, term: str, selection: Selection, limit: int = 20) -> list[Trace]:
+def trace(
+    store: Store, settings: Settings, term: str, selection: Selection, limit: int | None = 20
+) -> list[Trace]:
     """Find mail by Message-ID, queue id, identity, sender, sender's domain or recipient, newest first."""
     names = build(settings.model).groups
     return [_traced(store, verdict, names) for verdict in store.verdicts.find(term, selection, limit)]
@@ -53,7 +55,7 @@ def _traced(store: Store, verdict: LoggedVerdict, names: tuple[str, ...]) -> Tra
     logged = verdict._asdict()
     parts = np.frombuffer(logged.pop("parts"), "<f4").tolist()
     groups = list(zip(names, parts, strict=True)) if len(parts) == len(names) else []  # else another model's
-    held = store.quarantine.search(Search(message=verdict.message, user=verdict.owner))
+    held = store.quarantine.search(Search(message=verdict.message, user=verdict.owner or None))
     lessons = History(store.database).about(verdict.message)
     return Trace(
         **logged | {"rival": None if verdict.rival is None else bool(verdict.rival)},

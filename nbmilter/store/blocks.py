@@ -6,6 +6,7 @@ The layouts here are part of the database's format.
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ ACTIONS = ("deliver", "tag", "quarantine", "refuse")
 DRY_RUN = "dry run"
 COLD = "too few lessons"
 NO_RIVAL = -1
+SHORT_IDENTITY = 10  # characters of an identity that people are shown, and that find it
 
 FACT = np.dtype(
     [
@@ -40,6 +42,7 @@ FACT = np.dtype(
 FACT_COLUMNS = "at, message, owner, recipient, score, action, label, reason, rival"
 KEY_COLUMNS = "id, message, message_id, queue_id, sender, author, recipient, owner"
 _KEYED = np.dtype([("id", "<i8"), ("keys", "<u4", 8)])
+_IDENTITY = re.compile("[0-9a-f]{32}")
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0xD6E8FEB86659FD93], "<u8")
 
 
@@ -108,7 +111,8 @@ def unpack_facts(blocks: Iterable[Sequence[Any]], selection: Selection) -> Facts
 
 
 def search_term(text: str) -> str:
-    return text.strip("<> ").lower()
+    term = text.strip("<> ").lower()
+    return term[:SHORT_IDENTITY] if _IDENTITY.fullmatch(term) else term
 
 
 def search_terms(row: Row) -> list[str]:

@@ -123,21 +123,24 @@ class Quarantine:
             self._grow(len(raw))
         return ids
 
-    def read(self, held_id: str, owner: str | None = None) -> HeldMessage:
+    def listed(self, held_id: str, owner: str | None = None) -> HeldCopy:
         where = Where().add("id = ?", held_id).add("owner = ?", owner)
+        for row in self._database.query(
+            f"SELECT {_COLUMNS} FROM held_copies WHERE {where}", where.parameters
+        ):
+            return HeldCopy(*row)
+        raise NotHeldError(
+            f'No message "{_line(held_id)}" is held. It may have been released, deleted or expired.'
+        )
+
+    def read(self, held_id: str, owner: str | None = None) -> HeldMessage:
         with self._database.snapshot():
-            rows = self._database.query(
-                f"SELECT {_COLUMNS}, exact_recipient, stored FROM held_copies WHERE {where}", where.parameters
+            copy = self.listed(held_id, owner)
+            [(raw, shared, recipient)] = self._database.query(
+                "SELECT raw, envelope, exact_recipient FROM held_copies "
+                "JOIN held_messages ON held_messages.id = stored WHERE held_copies.id = ?",
+                (copy.id,),
             )
-            if not rows:
-                raise NotHeldError(
-                    f'No message "{_line(held_id)}" is held. It may have been released, deleted or expired.'
-                )
-            *listed, recipient, stored = rows[0]
-            [(raw, shared)] = self._database.query(
-                "SELECT raw, envelope FROM held_messages WHERE id = ?", (stored,)
-            )
-        copy = HeldCopy(*listed)
         envelope = Envelope(**json.loads(shared) | {"recipients": (Recipient(*json.loads(recipient)),)})
         return HeldMessage(raw, envelope, copy.owner, copy)
 

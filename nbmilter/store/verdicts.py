@@ -82,7 +82,7 @@ class VerdictLog:
             )
         return blocks.unpack_facts([*packed, blocks.pack_facts(loose)], selection)
 
-    def find(self, term: str, selection: Selection, limit: int) -> list[LoggedVerdict]:
+    def find(self, term: str, selection: Selection, limit: int | None) -> list[LoggedVerdict]:
         """Return the newest verdicts with this Message-ID, queue id, identity, address or author's domain."""
         term = blocks.search_term(printable(term)).removeprefix("@")
         with self._database.snapshot():
