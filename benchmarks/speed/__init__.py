@@ -1,0 +1,1 @@
+"""Speed and memory beside the peers, on loopback. `python -m benchmarks.speed --help` lists the parts."""
