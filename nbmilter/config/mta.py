@@ -6,6 +6,7 @@ A listener that could make an open relay is refused here, before any socket exis
 import ipaddress
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from nbmilter.config.section import Section, about
@@ -39,11 +40,11 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if text.startswith(("unix:", "/")) and (path := text.removeprefix("unix:")):
-            return cls(path=path)
+        if text.startswith(("unix:/", "/")):
+            return cls(path=text.removeprefix("unix:"))
         match = _HOST_PORT.fullmatch(text)
-        if not match or int(match["port"]) > 65535:
-            raise ValueError(f'"{text}" is not an address. Write HOST:PORT, [IPV6]:PORT or unix:PATH')
+        if not match or not 0 < int(match["port"]) <= 65535:
+            raise ValueError(f'"{text}" is not an address. Write HOST:PORT, [IPV6]:PORT or unix:/PATH')
         return cls(match["bracketed"] or match["host"], int(match["port"]))
 
     @property
@@ -72,7 +73,7 @@ class Listener(Section, frozen=True, kw_only=True):
             "lmtp (between Postfix and Dovecot), milter or spamd."
         ),
     ]
-    address: Annotated[str, about("Where to listen: HOST:PORT, [IPV6]:PORT or unix:PATH.")]
+    address: Annotated[str, about("Where to listen: HOST:PORT, [IPV6]:PORT or unix:/PATH.")]
     next_hop: Annotated[
         str | None,
         about(
@@ -121,8 +122,9 @@ class Listener(Section, frozen=True, kw_only=True):
     @property
     def route(self) -> str:
         """Where accepted and released mail goes: the value of `Envelope.route`."""
-        default = LOCAL_POSTFIX if self.placement == "milter" else ""
-        return self.maildir or self.next_hop or default
+        if self.maildir:
+            return str(Path(self.maildir).absolute())  # a release may run in another directory
+        return self.next_hop or (LOCAL_POSTFIX if self.placement == "milter" else "")
 
     def _check_destination(self) -> None:
         if (self.placement == "maildir") != bool(self.maildir):

@@ -164,10 +164,10 @@ class Connections:
             await asyncio.sleep(SWEEP_SECONDS)
             limits, now = self._limits(), time.monotonic()
             for slot in [slot for slot in self._slots if not slot.working]:
-                if now - slot.since > limits.total_seconds:
-                    self._end(slot, "The message took too long")
-                elif now - slot.heard > limits.idle_seconds and not slot.patient:
+                if now - slot.heard > limits.idle_seconds and not slot.patient:
                     self._end(slot, "Idle for too long")
+                elif now - slot.since > limits.total_seconds:
+                    self._end(slot, "The message took too long")
 
     async def drain(self, seconds: float) -> None:
         """Close connections as their transactions end. After `seconds`, close the rest."""

@@ -81,7 +81,7 @@ async def serve(bound: Sequence[Bound], gate: Gate, stop: asyncio.Event) -> None
                 protocol = _protocol(one.listener, gate, connections, cleanup)
                 # Not create_unix_server: closing that removes the path, which other workers still serve.
                 server = await asyncio.get_running_loop().create_server(
-                    protocol, sock=one.socket.dup(), backlog=BACKLOG
+                    protocol, sock=one.socket, backlog=BACKLOG
                 )
                 accepting.callback(server.close)
             await stop.wait()

@@ -54,7 +54,7 @@ class NextHop:
         self._spare: list[_Lease] = []
         self._sweep_timer: asyncio.TimerHandle | None = None
         self._probe_due = 0.0 if must_not_relay else float("inf")
-        self._probing = asyncio.Lock()
+        self._probe: asyncio.Task[None] | None = None
 
     async def offers(self, caller: Caller) -> Mapping[str, str]:
         if self._offers is None:
@@ -107,13 +107,15 @@ class NextHop:
 
     async def _check_closed(self) -> None:
         """No mail passes until the next hop has refused to relay, and it is asked again now and then."""
-        async with self._probing:
-            if time.monotonic() >= self._probe_due:
-                try:
-                    await check_closed(self.address)
-                except OpenRelayError as error:
-                    raise NextHopError(str(error)) from None
-                self._probe_due = time.monotonic() + PROBE_EVERY_SECONDS
+        if time.monotonic() < self._probe_due:
+            return
+        if self._probe is None or self._probe.done():  # those who come meanwhile share its result
+            self._probe = asyncio.create_task(check_closed(self.address))
+        try:
+            await asyncio.shield(self._probe)
+        except OpenRelayError as error:
+            raise NextHopError(str(error)) from None
+        self._probe_due = time.monotonic() + PROBE_EVERY_SECONDS
 
     def _sweep_later(self) -> None:
         if self._sweep_timer is None and (self._lent or self._spare):

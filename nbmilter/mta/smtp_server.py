@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("mail.log").setLevel(logging.ERROR)  # aiosmtpd would log each command that anyone sends
 
 _LONGEST_COMMAND = 4096  # twice what Postfix takes, and so passes on
+_TURN = 25  # commands, after which a client that floods us lets the others have a turn
 _GO_AHEAD = Reply(354, "End data with <CR><LF>.<CR><LF>")
 _NO_ROOM = Reply(452, "4.3.1 Too much mail is in transit. Try again later")
 
@@ -56,6 +57,8 @@ class SmtpServer(SMTP):
         self._service = service
         self._admitted = False
         self._gone = False
+        self._unsent = b""
+        self._replies = 0
 
     def __dir__(self) -> Iterable[str]:
         """aiosmtpd finds its verbs by scanning these names, twice for each connection."""
@@ -97,7 +100,9 @@ class SmtpServer(SMTP):
             del self._slot, self._session
 
     async def handle_exception(self, error: Exception) -> str:
-        if isinstance(error, asyncio.IncompleteReadError | OSError | TLSSetupException) or self._gone:
+        if isinstance(error, TLSSetupException):
+            self._socket.abort()
+        elif isinstance(error, asyncio.IncompleteReadError | OSError) or self._gone:
             self._socket.close()
             self.transport = None  # ends the command loop
         else:
@@ -105,12 +110,21 @@ class SmtpServer(SMTP):
             self._session.reset()
         return str(TRY_AGAIN)
 
-    async def push(self, status: Any) -> None:
-        if self.transport and not self._gone and not self.transport.is_closing():
-            data = status if isinstance(status, bytes) else f"{status}\r\n".encode(errors="replace")
-            self._writer.write(data)
-            if self._paused:  # type: ignore[attr-defined]
-                await self._writer.drain()
+    async def push(self, status: Any, *, may_wait: bool = False) -> None:
+        """Send a reply. One that `may_wait` goes with the next, if that command is here (RFC 2920 3.2)."""
+        if self._gone or not self.transport or self.transport.is_closing():
+            return
+        self._unsent += status if isinstance(status, bytes) else f"{status}\r\n".encode(errors="replace")
+        self._replies += 1
+        turn_over = self._replies % _TURN == 0
+        if may_wait and not turn_over and b"\n" in self._reader._buffer:  # type: ignore[attr-defined]
+            return
+        self._writer.write(self._unsent)
+        self._unsent = b""
+        if self._paused:  # type: ignore[attr-defined]
+            await self._writer.drain()
+        elif turn_over:
+            await asyncio.sleep(0)
 
     async def smtp_EHLO(self, hostname: str | None) -> None:
         starttls = bool(self.tls_context) and not self._tls_protocol
@@ -123,10 +137,10 @@ class SmtpServer(SMTP):
         await self.push(bytes(self._session.xforward(argument or "")))
 
     async def smtp_MAIL(self, argument: str | None) -> None:
-        await self._answer(self._session.mail(argument or ""))
+        await self._answer(self._session.mail(argument or ""), may_wait=True)
 
     async def smtp_RCPT(self, argument: str | None) -> None:
-        await self._answer(self._session.rcpt(argument or ""))
+        await self._answer(self._session.rcpt(argument or ""), may_wait=True)
 
     async def smtp_RSET(self, argument: str | None) -> None:
         self._session.reset()
@@ -141,6 +155,7 @@ class SmtpServer(SMTP):
             return
         if self.tls_context and not argument:
             self._session.forget_greeting()  # RFC 3207 4.2
+            self._replies = 0  # no turn may end between the 220 and the handshake
         await super().smtp_STARTTLS(argument)
 
     async def smtp_DATA(self, argument: str | None) -> None:
@@ -171,7 +186,7 @@ class SmtpServer(SMTP):
                 self._reader._buffer[:0] = rest  # type: ignore[attr-defined]
                 return decoder.message(), failure
 
-    async def _answer(self, work: Awaitable[SupportsBytes]) -> None:
+    async def _answer(self, work: Awaitable[SupportsBytes], *, may_wait: bool = False) -> None:
         """Do work that waits for others. It runs to its end even if the client leaves meanwhile."""
         slot = self._slot
         slot.working = True
@@ -182,7 +197,7 @@ class SmtpServer(SMTP):
             slot.touch()
             if self._gone:
                 self.connection_lost(None)
-        await self.push(bytes(answer))
+        await self.push(bytes(answer), may_wait=may_wait)
 
     def _reset_timeout(self, duration: float | None = None) -> None:
         """`Connections` keeps the time."""
@@ -190,7 +205,7 @@ class SmtpServer(SMTP):
     def _hang_up(self, reason: str) -> None:
         transport = cast(asyncio.Transport, self.transport or self._socket)
         if not transport.is_closing() and not (self._tls_protocol and self.session and not self.session.ssl):
-            transport.write(bytes(Reply(421, f"4.3.2 {self.hostname} {reason}")))
+            transport.write(self._unsent + bytes(Reply(421, f"4.3.2 {self.hostname} {reason}")))
         if self._socket.get_write_buffer_size():
             self._socket.abort()
         else:

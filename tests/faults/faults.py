@@ -18,6 +18,7 @@ from tests.rig.site import DOMAIN
 
 _STEPS = ("connect", "EHLO", "MAIL", "RCPT", "DATA", "message", "second copy")
 _MISBEHAVIOURS = {"4xx": f"451 4.3.0 Later {STAGED}", "5xx": f"554 5.3.0 No {STAGED}", "hangs up": HANG_UP}
+_LONG_LOCK = 6  # seconds; longer than a message waits to be held
 _TOO_SLOW = 2.2  # seconds; the hosts wait 2 for a next hop
 
 
@@ -96,6 +97,8 @@ def database_locked(trial, host):
     with contextlib.closing(sqlite3.connect(host.daemon.data_dir / "nbmilter.db", PATIENCE)) as database:
         database.execute("BEGIN IMMEDIATE")
         trial.flow()
+        if trial.struck["database locked"] % 3 == 1:
+            time.sleep(_LONG_LOCK)
 
 
 def database_damaged(trial, host):

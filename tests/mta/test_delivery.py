@@ -213,8 +213,9 @@ def test_mail_flows_while_the_database_is_locked_and_is_held_again_afterwards(si
         assert site.send("relay", ham(21), ANN) == site.send("relay", spam(21), BOB) == [250]
     finally:
         lock.close()
-    assert site.send("relay", spam(22), BOB) == [250]
-    assert outcome(site) == ([ANN], [BOB], [BOB])
+    assert site.send("relay", spam(22, subject="afterwards"), BOB) == [250]
+    assert outcome(site)[:2] == ([ANN], [BOB])
+    assert "afterwards" in [copy.subject for copy in site.held()]
 
 
 class TestRelease:

@@ -100,24 +100,24 @@ class TestUnderAMemoryCap:
     @pytest.fixture(scope="class")
     @classmethod
     def site(cls, new_trained_dir):
-        with Proxied(new_trained_dir(), ["relay"], prefix=[tool("prlimit"), f"--as={1 << 30}"]) as server:
+        with Proxied(new_trained_dir(), ["maildir"], prefix=[tool("prlimit"), f"--as={1 << 30}"]) as server:
             yield server
 
     @pytest.mark.parametrize("kind", HOSTILE)
-    def test_a_hostile_message_is_scored_and_the_same_worker_serves_the_next(self, site, kind):
+    def test_hostile_spam_is_tagged_and_the_same_worker_serves_the_next(self, site, kind):
         workers = processes(site)
-        with site.client() as client:
-            assert client.send(HOSTILE[kind]()) == client.send(ham(1)) == [250]
-        hostile, ordinary = (site.hop.accepted.pop(0).message for _ in range(2))
-        assert b"X-Spam-Status: " in hostile[:200]
-        assert not is_tagged(ordinary)
+        for message, is_spam in ((HOSTILE[kind](), True), (ham(1), False)):
+            assert site.send("maildir", message, ANN) == [250]
+            (copy,) = site.maildir.glob("new/*")
+            start = copy.read_bytes()[:500]
+            copy.unlink()
+            assert is_tagged(start) == is_spam
         assert processes(site) == workers
 
     def test_a_message_over_the_default_limit_is_refused(self, site):
-        with site.client() as client:
+        with site.client("maildir") as client:
             assert client.send(of_size(65 * MEGABYTE)) == [552]
-            assert client.send(ham(2)) == [250]
-        site.clear()
+            assert client.say("NOOP").startswith("250")
 
 
 def test_held_and_delivered_mail_is_synced_before_its_250(trained_dir, tmp_path):

@@ -1,5 +1,6 @@
 """The proxy's dialogue, and what it does to the bytes of a message."""
 
+import re
 import socket
 
 import pytest
@@ -171,6 +172,29 @@ def test_commands_out_of_order_or_malformed_are_refused_and_the_session_goes_on(
         ]
         assert [(line, client.say(line)[:3]) for line, _ in dialogue] == dialogue
         assert client.send(ham(13)) == [250]
+
+
+_WORDS = [b"EHLO a\r\n", b"MAIL FROM:<a@b>\r\n", f"RCPT TO:<{BOB}>\r\n".encode(), b"DATA\r\n", b"\r\n.\r\n"]
+_WORDS += [
+    b"LHLO a\r\n",
+    b"RSET",
+    b"XFORWARD ADDR=",
+    b"MAIL FROM:",
+    b"RCPT TO:",
+    b"STARTTLS",
+    b"HELO ",
+    b"\r\n",
+]
+
+
+@given(st.sampled_from(RELAYING_PLACEMENTS), st.lists(st.sampled_from(_WORDS) | st.binary(max_size=4)))
+def test_whatever_a_client_sends_it_gets_well_formed_replies(daemon, placement, pieces):
+    with daemon.client(placement) as client, pytest.raises(ConnectionError):
+        client.socket.sendall(b"".join(pieces))
+        client.socket.shutdown(socket.SHUT_WR)
+        while True:
+            assert re.match(r"[2-5]\d\d[ -]", client.reply())
+    assert "Traceback" not in daemon.log
 
 
 def test_the_front_names_its_client_to_the_next_hop_and_lets_nobody_else_do_so(site):
