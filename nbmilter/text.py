@@ -1,4 +1,8 @@
-"""Text that came from mail, made inert for terminals, logs and the database."""
+"""Text for people: counts in words, and text from mail made inert for terminals, logs and the database."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def printable(text: str) -> str:

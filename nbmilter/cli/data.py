@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from nbmilter.cli.context import Context
-from nbmilter.cli.output import counted
 from nbmilter.errors import NbmilterError, StoreError
+from nbmilter.text import counted
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _FORCE = click.option("--force", is_flag=True, help="Replace what is there already.")

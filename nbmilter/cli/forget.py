@@ -5,9 +5,9 @@ from collections import Counter
 import click
 
 from nbmilter.cli.context import Context
-from nbmilter.cli.output import Skipped, counted
+from nbmilter.cli.output import Skipped
 from nbmilter.cli.when import When
-from nbmilter.text import printable
+from nbmilter.text import counted, printable
 
 
 @click.command()

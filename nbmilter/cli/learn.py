@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import click
 
 from nbmilter.cli.context import Context
-from nbmilter.cli.output import Skipped, counted, progress
-from nbmilter.text import printable
+from nbmilter.cli.output import Skipped, progress
+from nbmilter.text import counted, printable
 
 if TYPE_CHECKING:
     from nbmilter.engine import Lesson, Result

@@ -1,4 +1,4 @@
-"""What commands share when they talk to a person: progress, counts, and files that could not be read."""
+"""What commands share when they talk to a person: progress, and files that could not be read."""
 
 import sys
 import time
@@ -7,13 +7,9 @@ from contextlib import contextmanager
 
 import click
 
-from nbmilter.text import printable
+from nbmilter.text import counted, printable
 
 _REDRAW_SECONDS = 0.1
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 @contextmanager

@@ -18,7 +18,7 @@ _COMMANDS_INTRODUCTION = """\
 Global options come before the command. A command exits with 0 when it did all its work, with 1 after a
 failure that it has named, and with 2 when its arguments are wrong.
 
-For shell completion, add this to `~/.bashrc`. For zsh use `zsh_source`; for fish, pipe `fish_source` to `source`.
+For shell completion, add this to `~/.bashrc`. For zsh, write `zsh_source` in `~/.zshrc`.
 
 ```sh
 eval "$(_NBMILTER_COMPLETE=bash_source nbmilter)"
