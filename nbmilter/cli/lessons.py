@@ -22,6 +22,7 @@ _LIMIT = 30
 @click.pass_obj
 def lessons(
     context: Context,
+    /,
     spam: bool | None,
     corrections: bool,
     unlearnt: bool,

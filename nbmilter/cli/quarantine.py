@@ -52,7 +52,7 @@ def quarantine() -> None:
 @reporting.formatting
 @click.pass_obj
 def list_held(
-    context: Context, likely_good: bool, limit: int | None, form: str | None, **choice: Any
+    context: Context, /, likely_good: bool, limit: int | None, form: str | None, **choice: Any
 ) -> None:
     """List held mail, newest first."""
     from nbmilter.store.quarantine import HeldCopy, Search
@@ -101,7 +101,7 @@ def show(context: Context, held_id: str) -> None:
 @_choosing
 @_confirming
 @click.pass_obj
-def release(context: Context, yes: bool, dry_run: bool, **choice: Any) -> None:
+def release(context: Context, /, yes: bool, dry_run: bool, **choice: Any) -> None:
     """Deliver held mail, and learn it as ham.
 
     Each copy goes once, to its own recipient only. One that cannot be delivered stays held.
@@ -134,7 +134,7 @@ def release(context: Context, yes: bool, dry_run: bool, **choice: Any) -> None:
 @_choosing
 @_confirming
 @click.pass_obj
-def delete(context: Context, yes: bool, dry_run: bool, **choice: Any) -> None:
+def delete(context: Context, /, yes: bool, dry_run: bool, **choice: Any) -> None:
     """Delete held mail for good. This teaches nothing."""
     copies = _chosen(context, **choice)
     if _goes_ahead("Delete", copies, yes or bool(choice["ids"]), dry_run):
@@ -152,7 +152,7 @@ def delete(context: Context, yes: bool, dry_run: bool, **choice: Any) -> None:
     "--to", "folder", type=click.Path(path_type=Path), metavar="DIR", help="Write ID.eml files here."
 )
 @click.pass_obj
-def export(context: Context, folder: Path | None, **choice: Any) -> None:
+def export(context: Context, /, folder: Path | None, **choice: Any) -> None:
     """Save held mail as it arrived. It stays held.
 
     Without --to, one message goes to standard output.
@@ -214,7 +214,7 @@ def _list(copies: list["HeldCopy"]) -> None:
     columns += [Column("From", least=10), Column("Subject", least=14)]
     rows = (
         [
-            *(copy.id, moment(copy.at)[5 if width and width < 100 else 0 :]),
+            *(copy.id, moment(copy.at, width)),
             Coloured("refused", "red") if copy.refused else f"{copy.score:+.1f}",
             *(copy.recipient, copy.author or copy.sender, copy.subject),
         ]

@@ -20,7 +20,7 @@ _DEFAULT_DAYS = 30
 @click.option("--users", "by_user", is_flag=True, help="Print only the table of users, with all of them.")
 @reporting.formatting
 @click.pass_obj
-def stats(context: Context, by_user: bool, form: str | None, **choice: Any) -> None:
+def stats(context: Context, /, by_user: bool, form: str | None, **choice: Any) -> None:
     """Show how well the filter works, and what to change.
 
     The period is the last 30 days unless you give one. --csv prints a row for each hour, day or week of it,

@@ -7,7 +7,17 @@ import click
 
 from nbmilter.cli import reporting
 from nbmilter.cli.context import Context
-from nbmilter.cli.tables import Coloured, Column, heading, moment, paragraph, show, table, terminal_width
+from nbmilter.cli.tables import (
+    Cell,
+    Coloured,
+    Column,
+    heading,
+    moment,
+    paragraph,
+    show,
+    table,
+    terminal_width,
+)
 from nbmilter.errors import NbmilterError
 
 if TYPE_CHECKING:
@@ -15,7 +25,7 @@ if TYPE_CHECKING:
 
 _LIMIT = 20
 _IN_FULL = 3  # with more matches than this, a table helps more than the details
-_GROUPS = 4
+_GROUPS = 3
 _DONE = {"deliver": "delivered", "tag": "tagged", "quarantine": "quarantined", "refuse": "refused"}
 _COLOURS = {"ham": "green", "unsure": "yellow", "spam": "red"}
 
@@ -28,7 +38,7 @@ _COLOURS = {"ham": "green", "unsure": "yellow", "spam": "red"}
 @reporting.formatting
 @click.pass_obj
 def trace(
-    context: Context, term: str, full: bool, limit: int | None, form: str | None, **choice: Any
+    context: Context, /, term: str, full: bool, limit: int | None, form: str | None, **choice: Any
 ) -> None:
     """Find a message, and show what became of it and why.
 
@@ -41,8 +51,8 @@ def trace(
     found = trace(context.store, context.settings, term, reporting.selection(context, **choice), most)
     if not found:
         raise NbmilterError(
-            f'The log has nothing for "{term}". Give a whole Message-ID, queue id, address or domain. It goes '
-            f"back {context.settings.keep.verdict_days:g} days at most, and leaves out authenticated mail."
+            f'The log has nothing for "{term}". Give a whole Message-ID, queue id, address or domain. '
+            f"It goes back {context.settings.keep.verdict_days:g} days, and leaves out authenticated mail."
         )
     if form:
         names = [field.name for field in fields(Trace) if field.name not in ("groups", "lessons")]
@@ -61,15 +71,17 @@ def _listed(found: list["Trace"], width: int | None) -> list[str]:
 
     columns = [Column("Id"), Column("Time"), Column("Done"), Column("To", least=8)]
     columns += [Column("From", least=10), Column("Subject", least=14)]
-    rows = (
+    rows: list[list[Cell]] = [
         [
             each.message[:SHORT_IDENTITY],
-            moment(each.at)[5 if width and width < 100 else 0 :],
+            moment(each.at, width),
             Coloured(each.action + "?" * each.dry_run, _COLOURS[each.label]),
-            *(each.recipient, each.author or each.sender, each.subject),
+            each.recipient,
+            each.author or each.sender,
+            each.subject,
         ]
         for each in found
-    )
+    ]
     return table(columns, rows, width)
 
 

@@ -48,17 +48,19 @@ def trace(
 ) -> list[Trace]:
     """Find mail by Message-ID, queue id, identity, sender, sender's domain or recipient, newest first."""
     names = build(settings.model).groups
-    return [_traced(store, verdict, names) for verdict in store.verdicts.find(term, selection, limit)]
+    found = sorted(store.verdicts.find(term, selection, limit), key=lambda verdict: -verdict.at)
+    return [_traced(store, verdict, names) for verdict in found]
 
 
 def _traced(store: Store, verdict: LoggedVerdict, names: tuple[str, ...]) -> Trace:
     logged = verdict._asdict()
+    logged["rival"] = None if verdict.rival is None else bool(verdict.rival)
     parts = np.frombuffer(logged.pop("parts"), "<f4").tolist()
     groups = list(zip(names, parts, strict=True)) if len(parts) == len(names) else []  # else another model's
     held = store.quarantine.search(Search(message=verdict.message, user=verdict.owner or None))
     lessons = History(store.database).about(verdict.message)
     return Trace(
-        **logged | {"rival": None if verdict.rival is None else bool(verdict.rival)},
+        **logged,
         probability=probability(verdict.score),
         dry_run=verdict.rival is not None or verdict.reason == DRY_RUN,
         groups=dict(sorted(groups, key=lambda group: -abs(group[1]))),

@@ -123,7 +123,7 @@ def search_terms(row: Row) -> list[str]:
 def pack_keys(rows: Sequence[Row]) -> bytes:
     keyed = np.empty(len(rows), _KEYED)
     keyed["id"] = [row[0] for row in rows]
-    keyed["keys"].flat = [crc32(term.encode()) for row in rows for term in search_terms(row)]
+    keyed["keys"].flat[:] = [crc32(term.encode()) for row in rows for term in search_terms(row)]
     return keyed.tobytes()
 
 

@@ -185,7 +185,8 @@ class Quarantine:
         return [HeldCopy(*row) for row in self._database.query(sql, where.parameters)]
 
     def count(self, search: Search) -> int:
-        return sum(self.count_by_owner(search).values())
+        where = _matching(search)
+        return int(self._database.value(f"SELECT count(*) FROM held_copies WHERE {where}", where.parameters))
 
     def count_by_owner(self, search: Search) -> dict[str, int]:
         where = _matching(search)

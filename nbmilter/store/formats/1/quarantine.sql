@@ -28,7 +28,7 @@ CREATE TABLE held_copies (
     exact_recipient TEXT NOT NULL  -- JSON, which can hold what is not UTF-8
 );
 CREATE INDEX held_by_time ON held_copies (at);
-CREATE INDEX held_by_owner ON held_copies (owner, at);
+CREATE INDEX held_by_owner ON held_copies (owner, at, domain, refused, announced);  -- covers the counts
 CREATE INDEX held_by_message ON held_copies (message);
 CREATE INDEX held_by_stored ON held_copies (stored);
 
