@@ -10,12 +10,16 @@ class DigestSchedule:
     def waiting(self, now: float) -> set[str]:
         return {owner for (owner,) in self._database.query("SELECT owner FROM digests WHERE due > ?", (now,))}
 
-    def postpone(self, owner: str, now: float, seconds: float) -> None:
+    def postpone(self, owner: str, until: float) -> None:
         with self._database.transaction():
-            self._database.execute("DELETE FROM digests WHERE due <= ? OR owner = ?", (now, owner))
             self._database.execute(
-                "INSERT INTO digests VALUES (?, ?) ON CONFLICT DO NOTHING", (owner, now + seconds)
+                "INSERT INTO digests VALUES (?, ?) ON CONFLICT (owner) DO UPDATE SET due = excluded.due",
+                (owner, until),
             )
+
+    def expire(self, now: float) -> None:
+        with self._database.transaction():
+            self._database.execute("DELETE FROM digests WHERE due <= ?", (now,))
 
     def erase(self, owner: str) -> None:
         with self._database.transaction():

@@ -5,7 +5,7 @@ but never skip one.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from nbmilter.engine import Engine
 from nbmilter.envelope import Envelope, Recipient
@@ -29,9 +29,13 @@ class Digests:
         """Name the users who have held spam that no digest has listed."""
         return sorted(filter(None, self._quarantine.count_by_owner(_unannounced(None))))
 
-    def send_due(self, stopping: Callable[[], bool] = bool) -> None:
+    def send_due(self, stopping: Callable[[], bool] = lambda: False) -> None:
         """Send every digest whose time has come, unless another host is doing so."""
-        for user in self._due():
+        now = self._engine.clock()
+        waiting = self._schedule.waiting(now)
+        if due := [user for user in self.owed() if user not in waiting]:
+            self._schedule.expire(now)
+        for user in due:
             if stopping() or not self._engine.store.leases.take("digests", _LEASE_SECONDS):
                 return
             try:
@@ -41,34 +45,31 @@ class Digests:
             except NbmilterError as error:
                 log.warning("digest: could not tell %s: %s", user, error)
 
-    def _due(self) -> Iterator[str]:
-        waiting = self._schedule.waiting(self._engine.clock())
-        return (user for user in self.owed() if user not in waiting)
-
     def send(self, user: str) -> int:
         """Send one user's digest now, if they are owed one. Return the number of messages in it."""
         from nbmilter.mta.release import RefusedError, send  # a site that holds nothing never loads these
-        from nbmilter.web.letter import compose
+        from nbmilter.web.letter import address_of, compose
 
         settings, secret, now = self._engine.settings, self._engine.store.secret, self._engine.clock()
         copies = self._quarantine.search(_unannounced(user), order="likeliest good")
         if not copies:
             return 0
         # First, so that whatever goes wrong for this user does not go wrong again every minute.
-        self._schedule.postpone(user, now, RETRY_SECONDS)
+        self._schedule.postpone(user, now + RETRY_SECONDS)
         way = self._quarantine.read(max(copies, key=lambda copy: copy.at).id).envelope
         # The null sender, so that neither a bounce nor a vacation notice comes back (RFC 3834 section 2).
         # To the owner, not to an alias, which may lead to somebody else by now.
         parameters = "" if user.isascii() else "SMTPUTF8"
-        envelope = Envelope("", (Recipient(user),), parameters, placement=way.placement, route=way.route)
+        to = (Recipient(address_of(user)),)
+        envelope = Envelope("", to, parameters, placement=way.placement, route=way.route)
         period = settings.digest.hours * 3600
         try:
             send(settings, secret, envelope, compose(settings, secret, user, copies, now))
         except RefusedError:
-            self._schedule.postpone(user, now, period)
+            self._schedule.postpone(user, now + period)
             raise
         self._quarantine.announce([copy.id for copy in copies])
-        self._schedule.postpone(user, now, period)
+        self._schedule.postpone(user, now + period)
         return len(copies)
 
 

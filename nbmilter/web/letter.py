@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Sequence
+from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formatdate, make_msgid
@@ -10,10 +11,17 @@ from nbmilter.config import Settings
 from nbmilter.message import headers
 from nbmilter.store.quarantine import HeldCopy
 from nbmilter.store.selection import domain_of
-from nbmilter.web.rendering import counted, render
+from nbmilter.text import counted
+from nbmilter.web.rendering import render
 from nbmilter.web.tokens import link_signer
 
 MOST_LISTED = 100  # more makes webmail cut the message short
+
+
+def address_of(user: str) -> str:
+    """Users are named without quotes, which a local part with spaces or brackets needs back."""
+    local, at, domain = user.rpartition("@")
+    return Address(username=local if at else user, domain=domain if at else "").addr_spec
 
 
 def compose(settings: Settings, secret: bytes, user: str, copies: Sequence[HeldCopy], now: float) -> bytes:
@@ -33,7 +41,7 @@ def compose(settings: Settings, secret: bytes, user: str, copies: Sequence[HeldC
     # Not through `EmailMessage`, which would decode an address that is spelt like an encoded word.
     fields = [
         ("From", f"Spam filter <{sender}>"),
-        ("To", f"<{user}>"),
+        ("To", f"<{address_of(user)}>"),
         ("Subject", f"{counted(len(copies), 'new message')} held as spam"),
         ("Date", formatdate(now, localtime=True)),
         ("Message-ID", make_msgid(domain=domain_of(sender))),

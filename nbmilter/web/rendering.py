@@ -8,7 +8,7 @@ import jinja2
 
 from nbmilter.plots import percent
 from nbmilter.policy import probability
-from nbmilter.text import printable
+from nbmilter.text import counted, printable
 
 _LINKABLE = re.compile(r"(?<=\w)\.(?=[^\W\d_]{2})|(?<=\w):(?=//)")
 
@@ -20,10 +20,6 @@ def render(template: str, **values: object) -> str:
 def defanged(text: str) -> str:
     """Break up addresses and domains, which mail clients would turn into live links."""
     return _LINKABLE.sub(r"[\g<0>]", text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def chance(score: float) -> str:
