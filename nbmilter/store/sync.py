@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from nbmilter.store.database import Database, insert, marks
+from nbmilter.store.database import Database, insert
 
 # A message is watched for this long. One in Junk is remembered until this long after it left.
 WATCH_SECONDS = 30 * 86400
@@ -115,16 +115,15 @@ class SyncState:
                 (account, account, MOST_MESSAGES),
             )
 
-    def tagged(self, messages: Sequence[str]) -> set[str]:
-        """Return those of the identities that the log of verdicts shows we tagged."""
-        if not messages:
-            return set()
-        sql = f"SELECT message FROM verdicts WHERE action = 'tag' AND message IN ({marks(messages)})"
-        return {message for (message,) in self._database.query(sql, messages)}
-
     def expire(self, now: float) -> None:
         """Forget accounts that have been out of the settings for long."""
         self._delete("tried < ?", now - WATCH_SECONDS)
+
+    def reset(self) -> None:
+        """Make every account's next sync a first sync. Where messages were stays known."""
+        with self._database.transaction():
+            self._database.execute("UPDATE sync_accounts SET synced = NULL, due = NULL, folders = '{}'")
+            self._database.execute("UPDATE sync_messages SET folder = '', taught = 0")
 
     def erase(self, owner: str) -> None:
         self._delete("owner = ?", owner)

@@ -1,0 +1,129 @@
+"""What one visit to an account knows of its messages, and the step from a message to a lesson.
+
+Lessons are committed before the progress that they stand for. After a crash they are found again, and the
+engine knows them already: none is lost or doubled.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from nbmilter.engine import Engine, Lesson, Outcome, Result
+from nbmilter.imap import delivery, rules
+from nbmilter.imap.delivery import Delivery
+from nbmilter.imap.folders import Role
+from nbmilter.imap.mailbox import Stored
+from nbmilter.imap.rules import Level, Seen, Teaching
+from nbmilter.imap.tally import Tally
+from nbmilter.store.sync import Progress, Sighting
+
+_DAY = 86400
+_LONGEST_IN_QUEUE = 5 * _DAY  # between our verdict and delivery; Postfix's default
+
+
+class Found(NamedTuple):
+    folder: str
+    role: Role
+    stored: Stored
+    delivery: Delivery
+
+
+class Memory:
+    def __init__(self, engine: Engine, progress: Progress, tally: Tally, *, dry_run: bool) -> None:
+        assert engine.settings.imap
+        self.progress = progress
+        self.now = engine.clock()
+        self.read_seconds = engine.settings.imap.read_days * _DAY
+        self._engine = engine
+        self._tally = tally
+        self._dry_run = dry_run
+        self._changed: dict[int, Sighting] = {}
+        self._lessons: list[Lesson] = []
+
+    @cached_property
+    def sightings(self) -> dict[int, Sighting]:
+        return {each.copy: each for each in self._engine.store.sync.sightings(self.progress.account)}
+
+    def recognize(self, folder: str, role: Role, messages: Sequence[Stored]) -> list[Found]:
+        found = [Found(folder, role, each, delivery.read(each.raw)) for each in messages]
+        # Exim and spamc's callers write their own headers, so only our log can tell that a tag is ours.
+        unsure = [f for f in found if not f.delivery.filtered and (role.holds_spam or f.delivery.flagged)]
+        if not unsure:
+            return found
+        since = min(each.stored.received for each in unsure) - _LONGEST_IN_QUEUE
+        ours = self._engine.store.verdicts.tagged([each.delivery.message for each in unsure], since)
+        return [
+            each._replace(delivery=each.delivery._replace(tagged=True))
+            if not each.delivery.filtered and each.delivery.message in ours
+            else each
+            for each in found
+        ]
+
+    def meet(self, found: Found, *, read_at: float, moved: bool = False, too_old: bool = False) -> None:
+        """Note where a message is, and queue the lesson that it gives.
+
+        `read_at` and `moved` are the caller's best guesses, for a message that we have not seen before.
+        One that is `too_old` teaches only by being moved.
+        """
+        folder, role, stored, about = found
+        taught: int = Level.NOTHING
+        if last := self.sightings.get(about.copy):
+            about = about._replace(tagged=about.tagged or last.tagged)  # the log may have dropped it
+            moved = rules.crossed(role, tagged=about.tagged, was_junk=last.junk, taught=last.taught)
+            if last.junk == role.holds_spam:
+                taught, read_at, too_old = last.taught, last.read_at or read_at, False
+        seen = Seen(
+            role, stored.flags, about.tagged, moved, self.now >= read_at + self.read_seconds, about.local
+        )
+        teaching = rules.teaches(seen)
+        if about.local or (too_old and not moved):
+            taught = Level.FULL
+        elif teaching and teaching.level > taught:
+            taught = teaching.level
+            raw = delivery.unwrapped(stored.raw)
+            self._lessons.append(
+                Lesson(raw, teaching.spam, self.progress.owner, teaching.source, stored.received)
+            )
+        waits = read_at if not taught and rules.teaches(seen._replace(left=True)) else None
+        self.note(
+            Sighting(
+                about.copy, folder, stored.uid, role.holds_spam, about.tagged, int(taught), self.now, waits
+            )
+        )
+
+    def note(self, sighting: Sighting) -> None:
+        if self.sightings.get(sighting.copy) != sighting:
+            self.sightings[sighting.copy] = self._changed[sighting.copy] = sighting
+
+    def lose(self, sighting: Sighting) -> None:
+        """Note that a message has left its folder. It may still turn up in another."""
+        self.note(sighting._replace(folder="", noticed=self.now))
+
+    def due(self, sighting: Sighting) -> float | None:
+        """Say when a read message will have been left long enough to teach."""
+        return sighting.read_at + self.read_seconds if sighting.folder and sighting.read_at else None
+
+    def commit(self) -> list[Result]:
+        """Teach the queued lessons, then save the progress. Return the results of those that were new."""
+        lessons, self._lessons = self._lessons, []
+        if self._dry_run:
+            self._tally.lessons.update(Teaching(lesson.spam, lesson.source) for lesson in lessons)
+            return []
+        new = []
+        for lesson, result in zip(lessons, self._engine.learn_all(lessons, settle=False), strict=True):
+            if result.outcome in (Outcome.LEARNT, Outcome.RELABELLED):
+                self._tally.lessons[Teaching(lesson.spam, lesson.source)] += 1
+                new.append(result)
+        self._engine.store.sync.save(self.progress, list(self._changed.values()))
+        self._changed.clear()
+        return new
+
+    def finish(self) -> None:
+        """End a visit that has dealt with every folder."""
+        self.progress.synced = self.now
+        looked = "sightings" in vars(self)
+        if looked:
+            self.progress.due = min(filter(None, map(self.due, self.sightings.values())), default=None)
+        self.commit()
+        if looked and not self._dry_run:
+            self._engine.store.sync.trim(self.progress.account, self.now)
