@@ -17,7 +17,7 @@ class Calibration:
         return self.slope * raw + self.offset
 
 
-DEFAULT = Calibration(3.0, 0.0)
+DEFAULT = Calibration(2.5, -0.7)
 
 
 def fit(

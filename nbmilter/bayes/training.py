@@ -7,12 +7,15 @@ import random
 from collections.abc import Callable, Iterable
 from typing import Generic, NamedTuple, TypeVar
 
+from nbmilter.bayes.balance import head_start
 from nbmilter.bayes.classifier import Classifier, Weight
 
 F = TypeVar("F")
 
 POOL_SIZE = 1000
-REHEARSALS = 2
+KNOWN = 2.6
+REHEARSALS = 3
+RECENCY = 2.5
 
 
 class Step(NamedTuple):
@@ -56,16 +59,18 @@ class Trainer(Generic[F]):
         score: float | None = None,
     ) -> list[Step]:
         """Apply a new lesson and return the steps taken, its own first; none if it was known already."""
-        weight = self.classifier.weigh(features, spam, taught=taught, strength=strength, rehearsal=False)
-        if not weight:
+        if not self.classifier.rehearses:
+            return self._step(lesson, features, spam, taught, strength, rehearsal=False)
+        margin = _margin(self.classifier.score(features) if score is None else score, spam, taught)
+        if margin > KNOWN:
             return []
-        self.classifier.add(features, spam, weight)
-        steps = [Step(lesson, spam, weight)]
-        if self.classifier.rehearses:
+        steps = self._step(lesson, features, spam, taught, strength, rehearsal=False)
+        if steps:
             draw = random.Random(lesson)
-            for label in (spam, not spam) * REHEARSALS:
+            rounds = int(REHEARSALS * min(1 - margin / KNOWN, 1) + draw.random())
+            for label in (not spam, spam) * rounds:
                 if ids := self.pool.ids[label]:
-                    steps += self._rehearse(draw.choice(ids), label, taught)
+                    steps += self._rehearse(ids[-1 - int(len(ids) * draw.random() ** RECENCY)], label, taught)
         return steps
 
     def settle(self, taught: tuple[int, int]) -> list[Step]:
@@ -78,8 +83,26 @@ class Trainer(Generic[F]):
 
     def _rehearse(self, lesson: int, spam: bool, taught: tuple[int, int]) -> list[Step]:
         features = self.pool.fetch(lesson)
-        weight = self.classifier.weigh(features, spam, taught=taught, strength=1.0, rehearsal=True)
-        if not weight:
+        if _margin(self.classifier.score(features), spam, taught) > KNOWN:
+            return []
+        return self._step(lesson, features, spam, taught, 1.0, rehearsal=True)
+
+    def _step(
+        self,
+        lesson: int,
+        features: F,
+        spam: bool,
+        taught: tuple[int, int],
+        strength: float,
+        *,
+        rehearsal: bool,
+    ) -> list[Step]:
+        weight = self.classifier.weigh(features, spam, taught=taught, strength=strength, rehearsal=rehearsal)
+        if not any(weight):
             return []
         self.classifier.add(features, spam, weight)
         return [Step(lesson, spam, weight)]
+
+
+def _margin(score: float, spam: bool, taught: tuple[int, int]) -> float:
+    return (score if spam else -score) + head_start(spam, taught)

@@ -10,6 +10,7 @@ from nbmilter.bayes.weighted import WeightedBayes
 from nbmilter.config.model import ModelSettings
 from nbmilter.message import features
 from nbmilter.message.extract import Extract
+from nbmilter.message.naming import describe
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ def build(settings: ModelSettings) -> Model:
     return Model(
         f"weighted/{features.VERSION}",
         features.features,
-        features.describe,
+        describe,
         features.GROUPS,
-        WeightedBayes(features.SLOT_BITS),
+        WeightedBayes(features.SLOT_BITS, features.LAYOUT.values()),
         DEFAULT,
     )

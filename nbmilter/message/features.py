@@ -1,8 +1,9 @@
 """An extract to its features: the distinct items of each group, hashed to slots of one table.
 
-All words are hashed at once, by numpy over one buffer. The hash must never change without VERSION.
+All items are hashed at once, by numpy over one buffer. Whatever changes a slot must change VERSION.
 """
 
+import re
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,106 +11,185 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nbmilter.message.extract import Extract
+from nbmilter.message.folding import folded
 
 VERSION = 1
 SLOT_BITS = 21
-GROUPS = (
-    "header words",
-    "header pairs",
-    "header order",
-    "words",
-    "word pairs",
-    "markup",
-    "header fragments",
-    "text fragments",
-)
-HEADER_FRAGMENTS = 2500
-TEXT_FRAGMENTS = 1500
 
-_MAX_BUFFER = 1 << 16
+# Text is cut into stretches that end at these bytes, so that its opening can be judged without the rest.
+_WORD_STRETCHES = (150, 300, 600, 1200, 2400, 4096)
+_FRAGMENT_STRETCHES = _WORD_STRETCHES[:4]
+
+# For each group: its number of stretches, and how loud its voice is. The header has more groups than
+# it has independent things to say, so each of them counts for less.
+LAYOUT = {
+    "sender": (1, 0.7),  # fragments of From: names and domains that resemble known ones
+    "header words": (1, 0.75),  # each with its field's name
+    "header pairs": (1, 0.8),
+    "header order": (1, 0.8),  # which fields, spelt how and in what order: the mark of the sending program
+    "header fragments": (1, 0.85),
+    "markup": (1, 1.0),  # words in HTML tags, link targets among them, and the types and names of parts
+    "words": (len(_WORD_STRETCHES), 1.0),
+    "word pairs": (len(_WORD_STRETCHES), 0.95),
+    "fragments": (len(_FRAGMENT_STRETCHES), 1.0),  # four bytes each: misspelt words, stems, punctuation
+    "style": (len(_FRAGMENT_STRETCHES), 1.05),  # six bytes each, as capital, small letter, digit or sign
+}
+GROUPS = tuple(LAYOUT)
+
+# Fragments come from the start of each field, or signatures and Received lines would supply them all.
+_FIELD_START = re.compile(rb"\n[^\n]{0,56}")
+_HEADER_FRAGMENT_BYTES = 1500
+_SENDER = re.compile(rb"\n(?:From|Reply-To):[^\n]{0,120}", re.I)
+_SUBJECT = re.compile(rb"\nSubject: ([^\n]{0,200})", re.I)
+
+
+def _translation(*swaps: tuple[bytes, bytes]) -> bytes:
+    table = bytearray(range(256))
+    for these, that in swaps:
+        for byte in these:
+            table[byte] = ord(that)
+    return bytes(table)
+
+
+_DIGITS = b"0123456789"
+_SMALL = b"abcdefghijklmnopqrstuvwxyz"
+_BLANKS = bytes(range(33))
+_SIGNS = bytes(set(range(128)) - set(_DIGITS + _SMALL + _SMALL.upper() + b"$-_'"))
+# In the header, digits are mostly dates and serial numbers: their pattern lasts, their value does not.
+_HEADER_BYTES = _translation((_BLANKS, b" "), (b"\n", b"\n"), (_DIGITS, b"0"))
+_TEXT_BYTES = _translation((_SIGNS, b" ")).lower()
+_STYLE_BYTES = _translation((_SMALL, b"a"), (_SMALL.upper(), b"A"), (_DIGITS, b"0"))
+# A byte that opens a three- or four-byte character ends a word, and is hashed with the next. That makes
+# words of single Chinese, Japanese and Thai characters, which are written without spaces, and of emoji.
+_IN_WORD = bytes(32 < byte < 0xE0 for byte in range(256))
+
+_MAX_HEADER, _MAX_MARKUP = 12 * 1024, 6 * 1024
+_MAX_BUFFER = _MAX_HEADER + _WORD_STRETCHES[-1] + _MAX_MARKUP + 8
 _BASE = 0x01000193
 _POWERS = np.full(_MAX_BUFFER, _BASE, np.uint32).cumprod(dtype=np.uint32)
 _INVERSES = np.full(_MAX_BUFFER, pow(_BASE, -1, 1 << 32), np.uint32).cumprod(dtype=np.uint32)
-_MIX = np.uint32(0x9E3779B1)
-_PAIR = np.uint32(0x85EBCA6B)
-_WORD = bytes(byte > 127 or chr(byte).isalnum() or chr(byte) in "$-_'" for byte in range(256))
-_GROUP_KEYS = np.arange(len(GROUPS) + 1, dtype=np.uint32) << SLOT_BITS
-_SALTS = np.arange(len(GROUPS), dtype=np.uint32) * np.uint32(0x7FEB352D)
+_MIX, _PAIR = np.array(0x9E3779B1, np.uint32), np.array(0x85EBCA6B, np.uint32)
+
+# A key is a slot and, in the bits that are left, the number of a stretch.
+_STRETCH_BITS = np.array(32 - SLOT_BITS, np.uint32)
+_SLOT_BITS = np.array(SLOT_BITS, np.uint32)
+_SLOT_MASK = np.array((1 << SLOT_BITS) - 1, np.uint32)
+_HIGH_MASK = np.array(_SLOT_MASK << _STRETCH_BITS)
+_GROUP_OF = np.arange(len(LAYOUT), dtype=np.uint32).repeat([stretches for stretches, _ in LAYOUT.values()])
+_SALTS = (_GROUP_OF + 1) * np.uint32(0x7FEB352D)
+_STRETCHES = np.arange(len(_GROUP_OF), dtype=np.uint32)
+_FIRST_KEYS = np.arange(len(_GROUP_OF) + 1, dtype=np.uint32) << _SLOT_BITS
+
+Hashes = NDArray[np.uint32]
 
 
 class Features(NamedTuple):
-    """Group g's items are slots[bounds[g]:bounds[g + 1]]."""
+    """Distinct slots, each in the first stretch that has it. Stretch i is slots[bounds[i]:bounds[i + 1]]."""
 
-    slots: NDArray[np.uint32]
-    bounds: NDArray[np.intp]
+    slots: Hashes
+    bounds: list[int]
+
+
+class Sources(NamedTuple):
+    """The pieces of an extract that items are taken from. Each field starts with a line feed."""
+
+    header: bytes
+    text: bytes
+    markup: bytes
+    sender: bytes
+    field_starts: bytes
 
 
 def features(extract: Extract) -> Features:
-    keys = _keys(extract)[0]
+    keys = keys_of(sources_of(extract))[0]
     keys.sort()
-    distinct = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=distinct[1:])
-    keys = keys.compress(distinct)
-    return Features(keys & np.uint32((1 << SLOT_BITS) - 1), keys.searchsorted(_GROUP_KEYS))
+    slots = keys >> _STRETCH_BITS
+    is_first = np.empty(len(slots), bool)
+    is_first[:1] = True
+    np.not_equal(slots[1:], slots[:-1], out=is_first[1:])
+    keys <<= _SLOT_BITS
+    keys |= slots
+    keys = keys.compress(is_first)
+    keys.sort()
+    return Features(keys & _SLOT_MASK, keys.searchsorted(_FIRST_KEYS).tolist())
 
 
-def describe(extract: Extract) -> list[str]:
-    """A readable name for each item of `features(extract).slots`."""
-    keys, buffer, starts, ends, (h, t), names = _keys(extract)
-    words = [buffer[s + 1 : e + 1].decode(errors="replace") for s, e in zip(starts, ends, strict=True)]
-    fields = [words[i] for i in names]
-    owners = [fields[i] for i in names.searchsorted(np.arange(h), "right") - 1]
-    labels = [f"{o}: {w}" for o, w in zip(owners, words, strict=False)]
-    labels += [f"{o}: {a} {b}" for o, (a, b) in zip(owners[1:], pairwise(words[:h]), strict=True)]
-    labels += [f"fields: {a}, {b}" for a, b in pairwise(fields)] + [f"field: {a}" for a in fields]
-    labels += [f"text: {w}" for w in words[h:t]] + [f"text: {a} {b}" for a, b in pairwise(words[h:t])]
-    labels += [f"markup: {w}" for w in words[t:]]
-    for name, source in (
-        ("header", extract.header[:HEADER_FRAGMENTS]),
-        ("text", extract.text[:TEXT_FRAGMENTS]),
-    ):
-        labels += [
-            f"{name} fragment: {source[i : i + 4].decode(errors='replace')}" for i in range(len(source) - 3)
-        ]
-    return [labels[i] for i in np.unique(keys, return_index=True)[1]]
-
-
-def _keys(extract: Extract):  # type: ignore[no-untyped-def]
-    header = b"\nheader " * (not extract.header[:1].isalnum()) + b"\n" + extract.header
-    buffer = (
-        b" ".join((header, extract.text, extract.markup, extract.parts))[: _MAX_BUFFER - 1].lower() + b" "
+def sources_of(extract: Extract) -> Sources:
+    header = b"\n" + folded(extract.header)[:_MAX_HEADER]
+    subject = _SUBJECT.search(header)
+    text = folded(extract.text[: 2 * _WORD_STRETCHES[-1]])
+    return Sources(
+        header,
+        (subject[1] + b" " + text if subject and SUBJ else text)[: _WORD_STRETCHES[-1]],
+        (extract.parts + extract.markup)[:_MAX_MARKUP],
+        b"".join(_SENDER.findall(header)),
+        b"".join(_FIELD_START.findall(header))[:_HEADER_FRAGMENT_BYTES],
     )
-    data = np.frombuffer(buffer, np.uint8)
-    in_word = np.frombuffer(buffer.translate(_WORD), bool)
-    edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
-    starts, ends = edges[::2], edges[1::2]
-    sums = (data * _POWERS[: len(data)]).cumsum(dtype=np.uint32).take(edges)
-    words = (sums[1::2] - sums[::2]) * _INVERSES.take(starts) * _MIX
-    words ^= words >> 15
-    h, t = starts.searchsorted((len(header), len(header) + len(extract.text) + 1)).tolist()
-    first = data.take(starts[:h]) == 10
-    names = first.nonzero()[0]
-    fields = words.take(names)
-    salted = words[:h] + fields.take(first.cumsum() - 1) * _MIX
-    text = words[h:t]
-    groups = (
+
+
+SUBJ = 1
+
+
+def keys_of(sources: Sources) -> tuple[Hashes, list[int], NDArray[np.intp]]:
+    """A key for every item in order, the number of items in each stretch, and the edges of the words."""
+    header, text, markup, sender, field_starts = sources
+    buffer = header.translate(_HEADER_BYTES) + b" ".join((b"", text, markup, b"")).translate(_TEXT_BYTES)
+    words, edges, before = _words(buffer)
+    cuts = [len(header) + min(end, len(text) + 1) for end in (0, *_WORD_STRETCHES[:-1], len(text) + 1)]
+    cuts = edges[::2].searchsorted(cuts).tolist()
+    in_header, in_text, in_markup = words[: cuts[0]], words[cuts[0] : cuts[-1]], words[cuts[-1] :]
+
+    is_name = before[: cuts[0]] == ord("\n")
+    is_name[:1] = True
+    names = in_header.compress(is_name)
+    salted = in_header + (names * _MIX).take(is_name.cumsum() - 1)
+    earlier = words * _PAIR
+    opening = text[: _FRAGMENT_STRETCHES[-1]]
+    fragments, style = _fragments(opening), _fragments(opening.translate(_STYLE_BYTES) + b"  ")
+    single = (
+        _fragments(sender),
         salted,
-        salted[1:] + words[:h][:-1] * _PAIR,
-        np.concatenate((fields[1:] + fields[:-1] * _PAIR, fields)),
-        text,
-        text[1:] + text[:-1] * _PAIR,
-        words[t:],
-        _fragments(extract.header[:HEADER_FRAGMENTS]),
-        _fragments(extract.text[:TEXT_FRAGMENTS]),
+        salted[1:] + earlier[: len(salted)][:-1],
+        np.concatenate((names, names[1:] + names[:-1] * _PAIR)),
+        _fragments(field_starts),
+        in_markup,
     )
-    sizes = list(map(len, groups))
-    keys = np.concatenate(groups)
-    keys += _SALTS.repeat(sizes)
+    word_sizes = [end - start for start, end in pairwise(cuts)]
+    fragment_cuts = [min(end, len(fragments)) for end in (0, *_FRAGMENT_STRETCHES)]
+    fragment_sizes = [end - start for start, end in pairwise(fragment_cuts)]
+    sizes = [*map(len, single), *word_sizes, *word_sizes, *fragment_sizes, *fragment_sizes]
+    pairs = in_text.copy()
+    pairs[1:] += earlier[cuts[0] : cuts[-1]][:-1]
+    style = style[2:] + style[: len(fragments)] * _PAIR if len(fragments) else fragments
+    keys = np.concatenate((*single, in_text, pairs, fragments, style))
+    repeats = np.array(sizes)
+    keys += _SALTS.repeat(repeats)
     keys *= _MIX
-    keys >>= 32 - SLOT_BITS
-    keys |= _GROUP_KEYS[:-1].repeat(sizes)
-    return keys, buffer, starts, ends, (h, t), names
+    keys &= _HIGH_MASK
+    keys |= _STRETCHES.repeat(repeats)
+    return keys, sizes, edges
 
 
-def _fragments(source: bytes) -> NDArray[np.uint32]:
+def _words(buffer: bytes) -> tuple[Hashes, NDArray[np.intp], NDArray[np.uint8]]:
+    """Each word's hash, the byte before it and its last in turn, and the value of the byte before it.
+
+    A running sum of byte * BASE**position, cut at a word's edges and divided by BASE**start, is the same
+    wherever the word stands. The buffer must start and end outside a word.
+    """
+    data = np.frombuffer(buffer, np.uint8)
+    in_word = np.frombuffer(buffer.translate(_IN_WORD), bool)
+    edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
+    starts = edges[::2]
+    sums = np.add.accumulate(data * _POWERS[: len(data)], dtype=np.uint32).take(edges)
+    before = data.take(starts)
+    words = sums[1::2] - sums[::2]
+    words *= _INVERSES.take(starts)
+    words += before
+    words *= _MIX
+    words ^= words >> _STRETCH_BITS
+    return words, edges, before
+
+
+def _fragments(source: bytes) -> Hashes:
+    """Every run of four bytes as one number, without copying."""
     return np.ndarray((max(len(source) - 3, 0),), "<u4", source, 0, (1,))
