@@ -24,6 +24,7 @@ from tests.rig.packages import tool, unpacked
 
 MOST_SECONDS = 60  # for one message
 MOST_MEMORY = 2 << 30
+IN_MEMORY = Path("/dev/shm")  # bogofilter syncs its word list after each lesson
 
 
 def _run(command: Sequence[str | Path], raw: bytes, folder: str, fine: Sequence[int] = (0,)) -> bytes:
@@ -108,7 +109,7 @@ def _results(peer: Peer, steps: list[Step]) -> dict:
     def fill(folder: Path) -> None:
         print(f"Running {peer.name} on {len(steps):,} messages", file=sys.stderr)
         scores, seconds = [], 0.0
-        with tempfile.TemporaryDirectory() as own:
+        with tempfile.TemporaryDirectory(dir=IN_MEMORY if IN_MEMORY.is_dir() else None) as own:
             running = peer(own)
             for message, scored, label in steps:
                 raw = message.read()
