@@ -38,6 +38,7 @@ NAMES = ("ann", "bob", "carol", "dave", "erin", "frank", "grace", "heidi", "ivan
 DOMAINS = ("example.test", "shop.example", "lab.example")
 SPAM_SHARE = 0.35
 RUNS = 5
+FONTS = "DejaVu Sans Mono, Menlo, Consolas"
 
 
 def addresses(users: int) -> list[str]:
@@ -192,11 +193,11 @@ def _draw(data_dir, picture):
     store = Store.open(settings)
     lines = page(summarize(store, settings, selection), telling_words(store, selection), 90)
     with Path(os.devnull).open("w") as nowhere:
-        console = Console(record=True, width=90, file=nowhere)
+        console = Console(record=True, width=91, file=nowhere)
         console.print(Text.from_ansi("\n".join(lines)))
     # The export's own fonts come from a CDN; the picture should fetch nothing.
     top, _, rest = console.export_svg(title="nbmilter stats (made-up mail)").partition("@font-face")
-    picture.write_text(top + rest.rpartition("@font-face")[2].partition("}")[2].replace("Fira Code, ", ""))
+    picture.write_text(top + rest.rpartition("@font-face")[2].partition("}")[2].replace("Fira Code", FONTS))
 
 
 def main():

@@ -17,11 +17,11 @@ from nbmilter.cli.tables import (
 )
 from nbmilter.report.advice import Advice
 from nbmilter.report.outcomes import Tally
-from nbmilter.report.rates import Rate
+from nbmilter.report.rates import Rate, percent
 from nbmilter.report.summary import DryRun, Summary, UserRow
 from nbmilter.report.words import LEAST_SENDERS, LEAST_USERS, TellingWords
 
-_BARS = " ▁▂▃▄▅▆▇█"
+_BARS = " ▁▂▃▄▅▆▇"  # a full block would touch the row above
 _MOST_USERS = 5
 _NEARLY_FULL = 0.9
 
@@ -95,7 +95,7 @@ def _volume(summary: Summary, width: int | None) -> list[str]:
     def row(name: str, count: Callable[[Tally], int], colour: str) -> list[Cell]:
         sums = [sum(count(point.tally) for point in run) for run in runs]
         bars = "".join(_BARS[math.ceil(each / (max(sums) or 1) * (len(_BARS) - 1))] for each in sums)
-        return [name, f"{count(tally):,}", _percent(count(tally) / tally.messages), Coloured(bars, colour)]
+        return [name, f"{count(tally):,}", percent(count(tally) / tally.messages), Coloured(bars, colour)]
 
     rows = [
         row("Delivered", lambda each: each.delivered, "green"),
@@ -113,8 +113,8 @@ def _mistakes(summary: Summary, width: int | None) -> list[str]:
     tally, trend = summary.tally, summary.trend
 
     def row(name: str, rate: Rate, direction: str) -> list[Cell]:
-        share = "" if rate.share is None else _percent(rate.share)
-        interval = share and f"{_percent(rate.low)} to {_percent(rate.high)}"
+        share = "" if rate.share is None else percent(rate.share)
+        interval = share and f"{percent(rate.low)} to {percent(rate.high)}"
         colour = {"rising": "red", "falling": "green"}.get(direction)
         return [name, f"{rate.count:,}", f"{rate.of:,}", share, interval, Coloured(direction, colour)]
 
@@ -135,7 +135,10 @@ def _advice(advice: Advice, width: int | None) -> list[str]:
     if not advice.enough:
         return lines
     others = advice.alternatives
-    columns = [Column(f"From {advice.threshold} to"), *(Column(str(o.threshold), right=True) for o in others)]
+    columns = [
+        Column(f"Threshold {advice.threshold} to"),
+        *(Column(str(o.threshold), right=True) for o in others),
+    ]
     changes = {
         "Good flagged": [other.good for other in others],
         "Spam missed": [-other.spam for other in others],
@@ -179,9 +182,3 @@ def _state(summary: Summary, words: TellingWords, width: int | None) -> list[str
         "IMAP sync": ", ".join(synced) if sync.accounts else "no account has been synced",
     }
     return [line for name, text in facts.items() for line in paragraph(text, width, lead=name.ljust(12))]
-
-
-def _percent(share: float) -> str:
-    """Keep two significant digits of a small share, as the error rates are."""
-    places = max(1, 1 - math.floor(math.log10(share * 100))) if share else 0
-    return f"{share:.{places}%}"

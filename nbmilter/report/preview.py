@@ -12,7 +12,7 @@ from nbmilter.text import printable
 
 MAX_TEXT = 20_000  # characters
 _MAX_PARTS = 50
-_PART_BYTES = 256 * 1024
+_READ_BYTES = 256 * 1024  # of all the parts together
 _FIELD_BYTES = 1000
 _FIELDS = ("From", "Reply-To", "To", "Cc", "Date", "Subject")
 _NEW_BLOCK = re.compile(rb"<(?=(?:br|p|div|tr|li|h[1-6])[\s/>])", re.IGNORECASE)
@@ -35,10 +35,10 @@ def preview(raw: bytes) -> Preview:
     written = [part for part in parts if (part.kind or b"text/").startswith(b"text/") and not part.filename]
     # A mail reader shows the HTML, and spam often puts something harmless in the plain alternative.
     shown = [part for part in written if part.kind == b"text/html"]
-    if not (text := _text(raw, shown)):
-        text = _text(raw, shown := written)
-    cut = len(text) > MAX_TEXT or any(part.end - part.start > _PART_BYTES for part in shown)
-    return Preview(fields, text[:MAX_TEXT], cut, tuple(_named(part) for part in parts if part not in written))
+    text, cut = _text(raw, shown)
+    if not text:
+        text, cut = _text(raw, written)
+    return Preview(fields, text, cut, tuple(_named(part) for part in parts if part not in written))
 
 
 def _has_content(part: Part) -> bool:
@@ -46,19 +46,21 @@ def _has_content(part: Part) -> bool:
     return not empty and not part.kind.startswith(b"multipart/")
 
 
-def _text(raw: bytes, parts: list[Part]) -> str:
-    text = ""
+def _text(raw: bytes, parts: list[Part]) -> tuple[str, bool]:
+    """Return the text, and whether it was cut."""
+    text, room = "", _READ_BYTES
     for part in parts:
-        content = transfer_decoded(restored(raw, part.start, part.end, _PART_BYTES), part.encoding)
+        content = transfer_decoded(restored(raw, part.start, part.end, room), part.encoding)
         content = to_utf8(content, part.charset)
         if part.kind == b"text/html":
             visible = split_html(_NEW_BLOCK.sub(b"\n<", b" ".join(content.split())))[0]
             content = b"\n".join(b" ".join(line.split()) for line in visible.splitlines())
         lines = (_inert(line.expandtabs()).rstrip() for line in content.decode(errors="replace").splitlines())
         text = _EMPTY_LINES.sub("\n\n", "\n".join((text, "", *lines))).strip("\n")
-        if len(text) > MAX_TEXT:
-            break
-    return text
+        room -= part.end - part.start
+        if len(text) > MAX_TEXT or room < 0:
+            return text[:MAX_TEXT], True
+    return text, False
 
 
 def _named(part: Part) -> str:

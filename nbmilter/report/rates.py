@@ -25,3 +25,9 @@ class Rate:
         return cls(
             count, of, count / of, middle - reach if count else 0.0, middle + reach if count < of else 1.0
         )
+
+
+def percent(share: float) -> str:
+    """Keep two significant digits of a small share, as the error rates are."""
+    places = max(1, 1 - math.floor(math.log10(share * 100))) if share else 0
+    return f"{share:.{places}%}"

@@ -103,3 +103,11 @@ def test_an_erased_user_is_in_no_table_of_the_log(log, store):
     dump = str([store.database.query(f"SELECT * FROM {table}") for table in ("verdicts", "verdict_blocks")])
     assert ANN in dump
     assert BOB not in dump
+
+
+def test_only_mail_that_really_went_out_with_a_tag_is_known_as_tagged(log):
+    kinds = [{"action": "tag"}, {"action": "tag", "rival": False}, {"action": "quarantine"}, {}]
+    added = [logged(number, **kind) for number, kind in enumerate(kinds * 3)]
+    log.add(added)
+    assert log.tagged([each.message for each in added]) == {each.message for each in added[::4]}
+    assert log.tagged([]) == set()
