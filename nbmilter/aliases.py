@@ -21,7 +21,7 @@ _TABLE = re.compile(r"(?:proxy:)?([a-z]+):.")
 _PATTERN_TABLES = ("regexp", "pcre", "tcp", "socketmap")
 _COMMENT_LINE = re.compile(r"^[ \t]*(?:#.*)?\n", re.MULTILINE)
 _ENTRY = re.compile(r'^[ \t]*((?:"[^"\n]*"|[^\s:"])+)[ \t]*:?[ \t]*(.*)', re.MULTILINE)
-_REMARK = re.compile(r'("[^"]*")|\([^()]*\)')
+_REMARK = re.compile(r'("[^"]*")|\([^()]*\)|(?<!\S)#.*')
 _NAMED = re.compile(r'(?:"[^"]*"|[^,<"])*<([^<>]*)>')
 _TARGET = re.compile(r'\|[^,]*|:include:\s*[^\s,]*|(?:"[^"]*"|[^\s,"])+')
 

@@ -12,13 +12,16 @@ from nbmilter.text import printable
 _MORE_PATH = "/usr/sbin:/usr/local/sbin"
 
 
+def find(name: str) -> str | None:
+    return shutil.which(name, path=f"{os.environ.get('PATH', os.defpath)}:{_MORE_PATH}")
+
+
 def output(command: Sequence[str], seconds: float, *, given: str = "", quiet_status: int = 0) -> str:
     """Return the standard output. `quiet_status` is no failure unless the program also complained."""
-    path = f"{os.environ.get('PATH', os.defpath)}:{_MORE_PATH}"
     name = command[0]
     try:
         done = subprocess.run(
-            [shutil.which(name, path=path) or name, *command[1:]],
+            [find(name) or name, *command[1:]],
             input=given,
             capture_output=True,
             timeout=seconds,

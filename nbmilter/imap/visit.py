@@ -1,6 +1,6 @@
 """One look at one account: its first sync, or what has changed since the last."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from nbmilter.config.imap import Folders
 from nbmilter.engine import Result
 from nbmilter.imap import period, rules
-from nbmilter.imap.folders import Role, roles
+from nbmilter.imap.folders import roles
+from nbmilter.imap.gaps import Gaps
 from nbmilter.imap.mailbox import FolderError, Mailbox
 from nbmilter.imap.memory import Found, Memory
 from nbmilter.imap.rules import Level, Seen
@@ -21,7 +22,6 @@ T = TypeVar("T")
 _BATCH = 200  # messages in memory at once, and the most that is downloaded again after a crash
 _SURVEY_FACTOR = 10  # a first sync chooses among this many times its bound, in each folder
 _BULK = 500  # more arrivals than this in one folder are an import or a renamed folder
-_CLOCK_SLACK = 600.0  # seconds by which the server's clock may be behind ours
 
 
 def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -104,7 +104,7 @@ class Visit:
                 del known[name]
 
         arrivals: dict[str, list[int]] = {}
-        passed: Counter[bool] = Counter()  # messages that came and went unseen, in Junk (True) and outside
+        gaps = Gaps(self._progress, self._roles)
         for folder, position in self._positions.items():
             last = known.get(folder, Position(position.validity, 1))
             with self._surviving(folder):
@@ -112,12 +112,13 @@ class Visit:
                 if position != last:
                     arrivals[folder] = self._uids(folder, last.next_uid) if position.messages else []
                     if last.messages >= 0 and position.next_uid - last.next_uid <= _BULK:
-                        missed = position.next_uid - last.next_uid - len(arrivals[folder])
-                        passed[self._roles[folder].holds_spam] += missed
+                        gaps.found[folder] = position.next_uid - last.next_uid - len(arrivals[folder])
         # Junk comes last: a message that was copied there, and is still in INBOX too, is spam.
         for folder in sorted(arrivals, key=lambda name: self._roles[name].holds_spam):
             with self._surviving(folder):
-                self._take_in(folder, arrivals[folder], passed)
+                self._take_in(folder, arrivals[folder], gaps)
+        for folder in arrivals.keys() & known.keys():
+            known[folder] = replace(known[folder], passed=gaps.found[folder])
 
     def _review(self, folder: str, sightings: list[Sighting], last: Position) -> None:
         """Look again at messages that we know: they may have gone, or been read or answered."""
@@ -152,43 +153,22 @@ class Visit:
                 memory.meet(each, read_at=memory.now)
             memory.commit()
 
-    def _take_in(self, folder: str, uids: list[int], passed: Counter[bool]) -> None:
+    def _take_in(self, folder: str, uids: list[int], gaps: Gaps) -> None:
         memory, known, position = self._memory, self._progress.folders, self._positions[folder]
         last = known.get(folder, Position(position.validity, 1, role=position.role))
         in_bulk = last.messages < 0 or len(uids) > _BULK
         for batch in _batches(uids):
             self._step(0)
-            for each in self._download(folder, batch):
+            found = self._download(folder, batch)
+            gaps.found[folder] += len(batch) - len(found)
+            for each in found:
                 is_new = each.delivery.copy not in memory.sightings
                 too_old = in_bulk and each.stored.received < self._progress.since and not each.role.dedicated
-                moved = is_new and not in_bulk and self._moved_unseen(each, passed)
+                moved = is_new and not in_bulk and gaps.was_moved(each)
                 memory.meet(each, read_at=memory.now, moved=moved, too_old=too_old)
             known[folder] = replace(last, next_uid=batch[-1] + 1, messages=-1 if in_bulk else last.messages)
             memory.commit()
-        known[folder] = position
-
-    def _moved_unseen(self, found: Found, passed: Counter[bool]) -> bool:
-        """Say whether a message that is new to us got here by a person's move, and not by delivery.
-
-        It did if it is older than our last visit, or if a UID was used up on the other side since then.
-        """
-        role, about, progress = found.role, found.delivery, self._progress
-        other_side = not role.holds_spam
-        is_old = found.stored.received < (progress.synced or 0) - _CLOCK_SLACK
-        if not rules.misplaced(role, tagged=about.tagged, flagged=about.flagged and not is_old):
-            if about.tagged and role is Role.JUNK and not is_old and not passed[other_side]:
-                progress.files_tagged = True
-            return False
-        if about.tagged and not progress.files_tagged:
-            return False  # with no Sieve rule, tagged mail is delivered to INBOX
-        if is_old:
-            return True
-        if passed[other_side] > 0:
-            passed[other_side] -= 1
-            return True
-        if about.tagged and role is Role.ORDINARY:
-            progress.files_tagged = False
-        return False
+        known[folder] = replace(position, passed=gaps.found[folder])
 
     def _is_as_known(self, folder: str) -> bool:
         """Say whether what we noted about a folder's UIDs still holds."""

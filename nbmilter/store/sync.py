@@ -31,6 +31,7 @@ class Position(msgspec.Struct, frozen=True, array_like=True):
     unseen: int = 0
     modseq: int = 0  # 0 on a server without CONDSTORE
     role: str = ""
+    passed: int = 0  # messages that came and went unseen, and may be found elsewhere by the next visit
 
 
 class Progress(msgspec.Struct):

@@ -1,0 +1,234 @@
+"""What a user does in a real mailbox, and the lesson that comes of it."""
+
+import pytest
+
+from tests.rig.mail import ham, spam
+
+SEEN, ANSWERED, DELETED = "\\Seen", "\\Answered", "\\Deleted"
+either_way = pytest.mark.parametrize("seen_first", [True, False], ids=["seen first", "between two syncs"])
+
+
+@either_way
+def test_moving_into_junk_is_a_correction(synced, seen_first):
+    synced.put("INBOX", spam(), tagged=False)
+    if seen_first:
+        synced.sync()
+    synced.move("INBOX", "Junk")
+    synced.sync()
+    assert synced.lessons() == ["spam moved"]
+
+
+@either_way
+@pytest.mark.parametrize("folder", ["INBOX", "Archive"])
+def test_a_rescue_from_junk_is_a_correction(synced, seen_first, folder):
+    synced.put("Junk", ham(), tagged=True)
+    if seen_first:
+        synced.sync()
+    synced.move("Junk", folder)
+    synced.sync()
+    assert synced.lessons() == ["ham moved"]
+
+
+def test_a_rescue_by_way_of_trash_counts(synced):
+    synced.put("Junk", ham(), tagged=True)
+    for source, target in (("Junk", "Trash"), ("Trash", "INBOX")):
+        synced.sync()
+        synced.move(source, target)
+    synced.sync()
+    assert synced.lessons() == ["ham moved"]
+
+
+def test_old_mail_that_was_never_synced_is_a_correction_when_moved(site):
+    site.put("INBOX", spam(), days_ago=100)
+    site.sync()
+    site.move("INBOX", "Junk")
+    site.sync()
+    assert site.lessons() == ["spam moved"]
+
+
+def test_a_client_that_copies_and_marks_deleted_has_moved(synced):
+    synced.put("Junk", ham(), tagged=True)
+    synced.client.copy(synced.everything_in("Junk"), "INBOX")
+    synced.flag("Junk", DELETED)
+    synced.sync()
+    assert synced.lessons() == ["ham moved"]
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+def test_moving_back_and_forth_counts_once_under_the_last_label(synced, tagged):
+    here, there = ("Junk", "INBOX") if tagged else ("INBOX", "Junk")
+    synced.put(here, spam(), tagged=tagged)
+    for _ in range(3):
+        synced.sync()
+        synced.move(here, there)
+        here, there = there, here
+        synced.sync()
+        assert synced.lessons() == ["spam moved" if here == "Junk" else "ham moved"]
+
+
+def test_a_second_delivery_of_reported_spam_is_no_rescue(synced):
+    synced.put("INBOX", spam(), tagged=False)
+    synced.move("INBOX", "Junk")
+    synced.sync()
+    synced.put("INBOX", spam(), tagged=False)
+    synced.sync()
+    assert synced.lessons() == ["spam moved"]
+
+
+def test_answering_and_archiving_teach_ham(synced):
+    synced.put("INBOX", ham(1), tagged=False)
+    synced.sync()
+    synced.flag("INBOX", SEEN, ANSWERED)
+    synced.sync()
+    synced.put("Archive", ham(2), tagged=False)
+    synced.sync()
+    assert synced.lessons() == ["ham answered", "ham archived"]
+
+
+def test_mail_is_weak_ham_some_days_after_it_was_read(synced):
+    synced.put("INBOX", ham(), tagged=False)
+    synced.sync()
+    synced.days_later = 5
+    synced.flag("INBOX", SEEN)
+    for synced.days_later, lessons in ((5, []), (7, []), (9, ["ham read"])):
+        synced.sync()
+        assert synced.lessons() == lessons
+    synced.move("INBOX", "Junk")
+    synced.sync()
+    assert synced.lessons() == ["spam moved"]
+
+
+def test_mail_that_is_unread_or_doubted_or_deleted_is_not_ham(synced):
+    synced.put("INBOX", spam(0), SEEN, tagged=False)
+    synced.sync()
+    synced.move("INBOX", "Trash")
+    synced.put("INBOX", spam(1), tagged=False)
+    synced.put("INBOX", spam(2), SEEN, "$Junk", tagged=False)
+    synced.put("INBOX", spam(3), SEEN, DELETED, tagged=False)
+    synced.put("INBOX", spam(4), SEEN, tagged=True)
+    for synced.days_later in (0, 10):
+        synced.sync()
+    assert synced.lessons() == []
+
+
+def test_our_own_filing_teaches_only_once_it_was_read_and_left(synced):
+    synced.put("Junk", spam(), tagged=True)
+    for synced.days_later in (0, 10):
+        synced.sync()
+    assert synced.lessons() == []
+    synced.flag("Junk", SEEN)
+    for synced.days_later in (10, 14):
+        synced.sync()
+    assert synced.lessons() == ["spam read"]
+
+
+def test_without_a_sieve_rule_tagged_mail_in_inbox_is_no_rescue(synced):
+    synced.put("INBOX", spam(1), tagged=True)
+    synced.sync()
+    synced.move("INBOX", "Junk")  # as a mail client's rule would
+    synced.move("Junk", "Trash")
+    synced.put("INBOX", spam(2), tagged=True)
+    synced.sync()
+    synced.move("INBOX", "Junk")
+    synced.sync()
+    assert synced.lessons() == []
+
+
+def test_another_filters_filing_is_spam_but_no_correction(synced):
+    synced.put("Junk", spam(headers="X-Spam-Flag: YES\n"))
+    synced.sync()
+    assert synced.lessons() == ["spam junk"]
+
+
+def test_spamassassins_report_is_unwrapped(synced):
+    original = spam()
+    synced.put(
+        "Junk",
+        b"Subject: *****SPAM*****\r\nX-Spam-Checker-Version: SpamAssassin 4.0.0\r\nX-Spam-Flag: YES\r\n"
+        b'Content-Type: multipart/mixed; boundary="----------=_1"\r\n\r\nMulti-part.\r\n\r\n'
+        b"------------=_1\r\nContent-Type: text/plain\r\n\r\nSpam detection software found this.\r\n"
+        b"------------=_1\r\nContent-Type: message/rfc822; x-spam-type=original\r\n\r\n"
+        + original
+        + b"\r\n------------=_1--\r\n",
+    )
+    synced.sync()
+    assert len(synced.engine.forget([original])) == 1
+
+
+def test_trash_teaches_nothing_and_undoes_nothing(synced):
+    synced.put("Junk", spam(1))
+    synced.sync()
+    synced.put("Junk", spam(2), tagged=True)
+    synced.move("Junk", "Trash")
+    synced.flag("Trash", SEEN)
+    for synced.days_later in (0, 10):
+        synced.sync()
+    assert synced.lessons() == ["spam junk"]
+
+
+def test_digests_local_mail_and_other_peoples_folders_teach_nothing(synced):
+    submitted = (
+        "Received: from laptop (unknown [192.0.2.9])\n\tby mx.example.test (Postfix) with ESMTPSA id 1\n"
+    )
+    cron = "Received: by mx.example.test (Postfix, from userid 0) id 2\n"
+    for number, headers in enumerate((submitted, cron, "X-Nbmilter-Digest: 1\n")):
+        synced.put("Archive", ham(number, headers=headers))
+    synced.client.create_folder("Public.Junk")
+    for folder in ("Public.Junk", "Sent", "Drafts"):
+        synced.put(folder, ham(9), SEEN, ANSWERED)
+    synced.sync()
+    assert synced.lessons() == []
+
+
+def test_outside_mail_cannot_pass_for_local_mail(synced):
+    forged = "Received: from a (a [192.0.2.9]) by b with ESMTPSA id 1\n"
+    outside = "Received: from x (x [192.0.2.7]) by mx.example.test (Postfix) with ESMTP id 3\n"
+    synced.put("Junk", spam(1, headers=outside + forged))
+    synced.put("Junk", spam(2, headers=forged), tagged=False)
+    synced.put(
+        "Junk", spam(3, headers="Received: by mx.example.test (Postfix, from userid 99) id 4\n" + outside)
+    )
+    synced.sync()
+    assert synced.lessons() == ["spam junk"] * 3
+
+
+def test_dedicated_folders_teach_whatever_is_in_them(site):
+    site.configure(folders={"spam": "Teach/Bad", "ham": ["teach/good"]})
+    for folder, raw in (("Teach.Bad", spam()), ("Teach.Good", ham())):
+        site.client.create_folder(folder)
+        site.put(folder, raw, days_ago=900, tagged=True)
+    site.sync()
+    assert sorted(site.lessons()) == ["ham folder", "spam folder"]
+
+
+@pytest.mark.parametrize("name", ["Junk E-mail", "INBOX.Spam", "Courrier indésirable"])
+def test_junk_is_found_by_name_with_no_setting(synced, name):
+    synced.put("INBOX", spam(), tagged=False)
+    synced.client.create_folder(name)
+    synced.move("INBOX", name)
+    synced.sync()
+    assert synced.lessons() == ["spam moved"]
+
+
+def test_learning_can_be_switched_off_for_a_user(site):
+    site.configure({"users": {site.user: {"learn": False}}})
+    site.put("Junk", spam())
+    assert site.sync().synced == 0
+    assert site.lessons() == []
+
+
+def test_a_forgotten_lesson_is_not_taught_again(site):
+    site.put("Junk", spam())
+    site.sync()
+    assert len(site.engine.forget(user=site.user)) == 1
+    site.engine.store.sync.reset()
+    assert site.sync().first_synced == 1
+    assert site.lessons() == []
+
+
+def test_a_mailbox_that_forwards_still_teaches_as_its_owner(site):
+    (site.folder / "virtual").write_text(f"{site.user} {site.user}, copy@elsewhere.test\n")
+    site.configure({"aliases": [str(site.folder / "virtual")]})
+    site.put("Junk", spam())
+    site.sync()
+    assert site.lessons() == ["spam junk"]
