@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from nbmilter.engine import Engine, Outcome, Reading
+from nbmilter.engine import Engine, Lesson, Outcome, Reading, Result
 from nbmilter.engine.profiles import Profile
 from nbmilter.envelope import Envelope
 from nbmilter.errors import NbmilterError, NotMailError, StoreError
@@ -22,7 +22,7 @@ from nbmilter.message.headers import Arrival, Header
 from nbmilter.message.kind import why_not_mail
 from nbmilter.policy import Action, Verdict
 from nbmilter.store.quarantine import Copy
-from nbmilter.store.verdicts import LoggedVerdict
+from nbmilter.store.verdicts import BLOCK_ROWS, LoggedVerdict
 from nbmilter.text import printable
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,8 @@ class Gate:
         # Apart from asyncio's own threads, which would otherwise all end up waiting for a locked database.
         self._writers = ThreadPoolExecutor(4)
         self._teacher = ThreadPoolExecutor(1)
+        self._teaching = asyncio.Lock()
+        self._next_batch: tuple[list[Lesson], asyncio.Task[list[Result]]] | None = None
         self._unlogged: deque[LoggedVerdict] = deque(maxlen=_BACKLOG)
         self._trouble: dict[str, str] = {}  # by job, why it is failing
 
@@ -155,10 +157,21 @@ class Gate:
             raise NotMailError(reason)
         if spam is None:
             return bool(await asyncio.wrap_future(self._teacher.submit(self.engine.forget, [raw], user=user)))
-        outcome = await asyncio.wrap_future(
-            self._teacher.submit(self.engine.learn, raw, spam=spam, user=user)
-        )
-        return outcome in (Outcome.LEARNT, Outcome.RELABELLED)
+        # Lessons that arrive while the teacher is busy share its next transaction.
+        if self._next_batch is None:
+            lessons: list[Lesson] = []
+            self._next_batch = lessons, asyncio.create_task(self._teach(lessons))
+        lessons, taught = self._next_batch
+        place = len(lessons)
+        lessons.append(Lesson(raw, spam, user))
+        return (await asyncio.shield(taught))[place].outcome in (Outcome.LEARNT, Outcome.RELABELLED)
+
+    async def _teach(self, lessons: list[Lesson]) -> list[Result]:
+        async with self._teaching:
+            self._next_batch = None
+            return await asyncio.wrap_future(
+                self._teacher.submit(self.engine.learn_all, lessons, settle=False)
+            )
 
     async def run(self, stop: asyncio.Event) -> None:
         """Follow the ledger and write the log until told to stop. Neither job waits for the other."""
@@ -182,14 +195,14 @@ class Gate:
                     log.info("The database is back for %s.", job)
 
     def _write_log(self) -> None:
-        batch = [self._unlogged.popleft() for _ in range(len(self._unlogged))]
-        if not batch:
-            return
-        try:
-            self.engine.store.verdicts.add(batch)
-        except NbmilterError:
-            self._unlogged.extendleft(reversed(batch))
-            raise
+        waiting = len(self._unlogged)
+        for start in range(0, waiting, BLOCK_ROWS):  # a transaction each, so that none is written twice
+            batch = [self._unlogged.popleft() for _ in range(min(BLOCK_ROWS, waiting - start))]
+            try:
+                self.engine.store.verdicts.add(batch)
+            except NbmilterError:
+                self._unlogged.extendleft(reversed(batch))
+                raise
 
 
 def _shown(text: str) -> str:

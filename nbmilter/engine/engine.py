@@ -10,7 +10,7 @@ from typing import Self
 
 from nbmilter.config import Settings, load
 from nbmilter.engine import expiry, repair
-from nbmilter.engine.lesson import Lesson, Outcome, Result, Source
+from nbmilter.engine.lesson import ASKED_FOR, Lesson, Outcome, Result, Source
 from nbmilter.engine.models import Model
 from nbmilter.engine.parallel import spread
 from nbmilter.engine.profiles import Profile, Profiles
@@ -92,6 +92,11 @@ class Engine:
         """Take in what other processes have learnt and forgotten."""
         self._replica.catch_up()
         self.profiles.follow(self._replica.head)
+
+    def unload(self) -> None:
+        """Free the counts, in a process that scores nothing. Learning or `refresh` loads them again."""
+        with self._replica.lock:
+            self._replica.model, self._replica.sound = self._replica.empty_model(), False
 
     # Checking
 
@@ -185,7 +190,14 @@ class Engine:
         self._teacher.checkpoint_if_due()
 
     def _with_owners(self, lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, str]]:
-        return ((lesson, self.users.owner(lesson.user) if lesson.user else "") for lesson in lessons)
+        for lesson in lessons:
+            # A sync names the mailbox that it read, to which no alias applies.
+            resolve = self._owner if lesson.source in ASKED_FOR else self.users.mailbox
+            yield lesson, lesson.user and resolve(lesson.user)
+
+    def _owner(self, address: str) -> str:
+        """Name a teacher. An address for several mailboxes stands for itself, never for the admin."""
+        return self.users.owner(address) or self.users.mailbox(address)
 
     def _prepare(self, item: tuple[Lesson, str]) -> Material:
         lesson, owner = item
@@ -207,7 +219,7 @@ class Engine:
         `user=None` is anybody, and `user=""` the admin. Times are those at which lessons were learnt.
         """
         identities = None if messages is None else tuple(self.read(raw).identity for raw in messages)
-        selection = Selection(identities, user and self._sole_owner(user), since, until)
+        selection = Selection(identities, user and self._owner(user), since, until)
         if selection == Selection():
             raise NbmilterError("Say what to forget: messages, a user or a period.")
         if preview:
@@ -221,7 +233,7 @@ class Engine:
 
     def erase(self, user: str) -> int:
         """Remove everything about a user, held mail included. Return the number of lessons unlearnt."""
-        owner = self._sole_owner(user)
+        owner = self._owner(user)
         lessons = self.forget(user=user)
         with self._teacher.revising() as revision:
             self._teacher.checkpoint(revision)
@@ -231,11 +243,6 @@ class Engine:
         self.store.erase(owner)
         self.store.database.scrub()
         return len(lessons)
-
-    def _sole_owner(self, address: str) -> str:
-        if owner := self.users.owner(address):
-            return owner
-        raise NbmilterError(f"{address} stands for several mailboxes. Name one of their owners.")
 
     def upkeep(self, now: float | None = None) -> None:
         """Expire old lessons, verdicts and held spam. Of several hosts, one at a time does it."""

@@ -45,13 +45,13 @@ class Result:
     trained: bool  # whether the site then had enough lessons for that score to count
 
 
-_ASKED_FOR = (Source.COMMAND, Source.RELEASED)
+ASKED_FOR = (Source.COMMAND, Source.RELEASED)  # as opposed to found by a sync
 
 
 def rank_of(source: Source, owner: str) -> Rank:
     if source is Source.READ:
         return Rank.WEAK
-    if owner and source in (*_ASKED_FOR, Source.MOVED):
+    if owner and source in (*ASKED_FOR, Source.MOVED):
         return Rank.CORRECTION
     return Rank.ORDINARY
 
@@ -73,7 +73,7 @@ def weigh_against(
         return Outcome.LEARNT, outvoted
     if own.standing == Standing.FORGOTTEN:
         # A sync keeps finding the message where it was. Only a new decision teaches it again.
-        anew = source in _ASKED_FOR or (source is Source.MOVED and own.spam != spam)
+        anew = source in ASKED_FOR or (source is Source.MOVED and own.spam != spam)
         return (Outcome.LEARNT, outvoted) if anew else (Outcome.OVERRULED, [])
     if own.spam == spam:
         return (Outcome.LEARNT, [own, *outvoted]) if rank > own.rank else (Outcome.KNOWN, [])

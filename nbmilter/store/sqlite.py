@@ -13,7 +13,7 @@ from nbmilter.store import schema
 from nbmilter.store.database import Database, Row, in_batches
 
 _WAIT_SECONDS = 20.0  # for another writer; well inside Postfix's 100 s and 300 s time-outs
-_POLL_SECONDS = 0.001
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.01
 _SPELLINGS = {
     "BIGSERIAL PRIMARY KEY": "INTEGER PRIMARY KEY AUTOINCREMENT",
     "BIGINT PRIMARY KEY": "INTEGER PRIMARY KEY",
@@ -125,13 +125,15 @@ class SQLite(Database):
     def _flock(self, path: Path, deadline: float) -> Iterator[None]:
         descriptor = self._create(path)
         try:
+            pause = _FIRST_PAUSE
             while True:
                 with suppress(BlockingIOError):
                     fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
                 if time.monotonic() > deadline:
                     raise StoreError(f"{self.name} is locked by another nbmilter process. Try again.")
-                time.sleep(_POLL_SECONDS)
+                time.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
             yield
         finally:
             fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may still hold the descriptor
