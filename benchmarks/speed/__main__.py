@@ -1,6 +1,7 @@
 """Runs the chosen parts, and prints the tables of docs/performance.md."""
 
 import argparse
+import compileall
 import os
 import platform
 import re
@@ -9,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import nbmilter
 from benchmarks.speed import commands, daemons, strain
 from benchmarks.speed.workload import Workload
 from tests.rig.cache import Unavailable
@@ -44,6 +46,8 @@ def main() -> int:
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no part {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")
 
+    # As pip does on installing. A checkout may have no bytecode, and would compile at every start.
+    compileall.compile_dir(Path(nbmilter.__file__).parent, quiet=1)
     _show("machine", _machine(), arguments.update)
     missing = False
     with tempfile.TemporaryDirectory(prefix="nbmilter-bench-") as folder:
@@ -52,7 +56,7 @@ def main() -> int:
             started = time.monotonic()
             try:
                 _show(name, f"{PARTS[name].__doc__}\n\n{PARTS[name](work)}", arguments.update)
-            except Unavailable as reason:
+            except (Unavailable, RuntimeError, OSError) as reason:
                 print(f"{name} was not measured: {reason}", file=sys.stderr)
                 missing = True
             print(f"({name} took {time.monotonic() - started:.0f} s)", file=sys.stderr)

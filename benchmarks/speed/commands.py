@@ -17,7 +17,7 @@ from tests.rig.corpora import labelled
 from tests.rig.daemon import NBMILTER
 from tests.rig.packages import tool
 
-BULK = 50_000
+BULK, BULK_REPEATS = 50_000, 2
 BOGOFILTER_VERDICTS = (0, 1, 2)  # its exit status
 
 
@@ -78,7 +78,7 @@ def bulk(work: Workload) -> str:
         lessons.append((b"Message-ID: <%d@copy.test>\r\n%s\r\nCopy %d\r\n" % (number, raw, number), spam))
     mbox = write_mbox(work.folder / "bulk.mbox", (raw for raw, _ in lessons))
     taught = work.mboxes("bulk", lessons)
-    runs = [_learn_and_check(work.folder / "bulk", *taught, mbox) for _ in work.repeats]
+    runs = [_learn_and_check(work.folder / "bulk", *taught, mbox) for _ in work.repeats[:BULK_REPEATS]]
     rows = [_beside_bogofilter(runs, command, clock) for clock in ("wall", "cpu") for command in runs[0]]
     note = (
         f"{real:,} of the messages are distinct real mail. The mbox has {mbox.stat().st_size // meter.MB} MB."

@@ -1,18 +1,17 @@
 """The daemon's throughput and memory: beside the peers, with more workers, and on PostgreSQL."""
 
-import time
 from functools import partial
 
 from benchmarks.speed import clients, meter
 from benchmarks.speed.figures import ratio, spread, table
 from benchmarks.speed.peers import Redis, Rspamd, Sink, SpamAssassin, Spampd
-from benchmarks.speed.workload import Ours, Workload, rate
+from benchmarks.speed.workload import Ours, Workload, cost, rate
 from tests.rig.daemon import NBMILTER
 from tests.rig.postgresql import PostgreSQL
 
 HEADS = ["what", "against", "nbmilter", "peer", "ratio"]
 SCORED = 1000
-SCORED_BY_PERL = 200
+SCORED_BY_PERL = 150
 
 
 def _contest(what, against, ours, theirs, rounds):
@@ -99,39 +98,30 @@ def spamassassin(work: Workload) -> str:
     return table(HEADS, rows)
 
 
-def per_second(ours: Ours, messages) -> float:
-    started = time.perf_counter()
-    clients.load(partial(clients.spamd_check, ours.spamd), messages)
-    return len(messages) / (time.perf_counter() - started)
+def _side_by_side(work, ours, other, heads):
+    costs = [
+        [cost([each], clients.spamd_check, each.spamd, work.unseen) for each in (ours, other)]
+        for _ in work.repeats
+    ]
+    rows = []
+    for what, clock in {"messages a second": "wall", "messages a CPU-second": "cpu"}.items():
+        mine, others = ([len(work.unseen) / getattr(pair[side], clock) for pair in costs] for side in (0, 1))
+        rows.append([what, spread(mine), spread(others), ratio(mine, others)])
+    _assert_trained(work, clients.spamd_check, ours.spamd)
+    return table(["what", *heads, "ratio"], rows)
 
 
 def workers(work: Workload) -> str:
     """Two workers beside one, by spamd. The client needs CPU too, so on two cores they cannot double."""
     with Ours(work.trained, workers=1) as one, Ours(work.trained, workers=2) as two:
-        rounds = [work.unseen] * len(work.repeats)
-        by_cpu = [partial(rate, [ours], clients.spamd_check, ours.spamd) for ours in (two, one)]
-        rows = [
-            _contest(
-                "messages a second", "1 worker", partial(per_second, two), partial(per_second, one), rounds
-            ),
-            _contest("messages a CPU-second", "1 worker", *by_cpu, rounds),
-        ]
-    return table(["what", "against", "2 workers", "1 worker", "ratio"], rows)
+        return _side_by_side(work, two, one, ["2 workers", "1 worker"])
 
 
 def postgresql(work: Workload) -> str:
-    """One host on PostgreSQL beside one on SQLite, by spamd. The database server shares the cores."""
+    """One host on PostgreSQL beside one on SQLite, by spamd. The server's CPU time is not the host's."""
     with PostgreSQL() as server, Ours(work.trained) as alone:
         shared = Ours(database=server.new_database())
         ham, spam = work.taught
         meter.run(NBMILTER, "--config", shared.config, "learn", "--ham", ham, "--spam", spam)
         with shared:
-            rounds = [work.unseen] * len(work.repeats)
-            by_cpu = [partial(rate, [ours], clients.spamd_check, ours.spamd) for ours in (shared, alone)]
-            by_wall = [partial(per_second, ours) for ours in (shared, alone)]
-            rows = [
-                _contest("messages a second", "SQLite", *by_wall, rounds),
-                _contest("messages a CPU-second of the host", "SQLite", *by_cpu, rounds),
-            ]
-            _assert_trained(work, clients.spamd_check, shared.spamd)
-    return table(["what", "against", "PostgreSQL", "SQLite", "ratio"], rows)
+            return _side_by_side(work, shared, alone, ["PostgreSQL", "SQLite"])

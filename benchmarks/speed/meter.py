@@ -35,17 +35,8 @@ def pss(*servers) -> float:
 
 @dataclass
 class Cost:
-    cpu: float = 0.0
-    wall: float = 0.0
-
-
-@contextlib.contextmanager
-def metered(*servers):
-    """What the servers spend during the block. The `Cost` is filled in at its end."""
-    cost, cpu, wall = Cost(), cpu_seconds(*servers), time.perf_counter()
-    yield cost
-    cost.wall = time.perf_counter() - wall
-    cost.cpu = cpu_seconds(*servers) - cpu
+    cpu: float
+    wall: float
 
 
 def run(*command, stdin=os.devnull, succeeds=(0,)) -> Cost:

@@ -15,10 +15,9 @@ import psutil
 import uvloop
 
 from benchmarks.speed import clients, meter
-from benchmarks.speed.daemons import per_second
 from benchmarks.speed.figures import number, ratio, spread, table
 from benchmarks.speed.peers import Sink
-from benchmarks.speed.workload import LARGE_MB, Ours, Workload, rate, with_attachment
+from benchmarks.speed.workload import LARGE_MB, Ours, Workload, cost, rate, with_attachment
 from tests.rig import dovecot, site
 from tests.rig.daemon import NBMILTER
 from tests.rig.server import ACCOUNT
@@ -30,7 +29,7 @@ SIZES = ((10_000, 10), (500_000, 10_000))  # lessons, users
 def delay(work: Workload) -> str:
     """Milliseconds from connecting to the answer, by spamd, for messages that come at half the full rate."""
     with Ours(work.trained) as ours:
-        per_sec = statistics.median(per_second(ours, work.unseen) for _ in work.repeats) / 2
+        per_sec = len(work.unseen) / cost([ours], clients.spamd_check, ours.spamd, work.unseen).wall / 2
         calm = [_delays(ours.spamd, work.unseen, per_sec) for _ in work.repeats]
     strained = []
     with Sink() as sink, dovecot.Dovecot() as server:
@@ -65,7 +64,7 @@ def delay(work: Workload) -> str:
 
 def _fill_mailboxes(server, work):
     for user in site.USERS:
-        for position, (raw, spam) in enumerate(work.corpus):
+        for position, (raw, spam) in enumerate(work.corpus[-len(work.unseen) :]):
             folder = server.mail / user / "Maildir" / (".Junk" if spam else ".Archive")
             for name in ("cur", "new", "tmp"):
                 (folder / name).mkdir(parents=True, exist_ok=True)

@@ -92,9 +92,15 @@ class Ours(Daemon):
         return True
 
 
-def rate(servers, ask, port, messages, *, at_once=clients.CLIENTS) -> float:
+def cost(servers, ask, port, messages) -> meter.Cost:
+    """The servers' CPU time for the messages, and the wall time until the last answer."""
+    cpu, started = meter.cpu_seconds(*servers), time.perf_counter()
+    clients.load(lambda message: ask(port, message), messages)
+    wall = time.perf_counter() - started
+    time.sleep(SETTLE_SECONDS)
+    return meter.Cost(meter.cpu_seconds(*servers) - cpu, wall)
+
+
+def rate(servers, ask, port, messages) -> float:
     """Messages for each second of the servers' CPU time."""
-    with meter.metered(*servers) as cost:
-        clients.load(lambda message: ask(port, message), messages, at_once)
-        time.sleep(SETTLE_SECONDS)
-    return len(messages) / cost.cpu
+    return len(messages) / cost(servers, ask, port, messages).cpu

@@ -35,7 +35,7 @@ def serve(
 ) -> None:
     """Filter mail until stopped.
 
-    Addresses given here replace the listeners of the settings file; unix:PATH is an address too.
+    Addresses given here replace the listeners of the settings file; unix:/PATH is an address too.
     SIGHUP reloads the settings. SIGTERM finishes the open transactions and stops.
     """
     from msgspec.structs import replace

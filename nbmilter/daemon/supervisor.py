@@ -65,6 +65,9 @@ class Supervisor:
             self._next = Generation(self._read_settings(), self._current)
         except NbmilterError as error:
             self._give_up_reload(str(error))
+        except Exception as error:
+            log.exception("reloading failed")
+            self._give_up_reload(repr(error))
 
     def _give_up_reload(self, reason: str) -> None:
         if self._current is None:
@@ -91,7 +94,10 @@ class Supervisor:
         unbind([each for each in generation.bound if each.socket not in kept])
 
     def _posts(self) -> list[Post]:
-        return (self._current.posts if self._current else []) + (self._next.workers if self._next else [])
+        starting = self._next.workers if self._next else []
+        if starting and not starting[0].ready:
+            starting = starting[:1]  # the first may have to rebuild the model, which is done once
+        return (self._current.posts if self._current else []) + starting
 
     def _fill_posts(self) -> None:
         now = time.monotonic()

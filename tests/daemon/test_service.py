@@ -188,6 +188,21 @@ def test_no_child_outlives_a_killed_supervisor(daemon, port):
     wait_for(lambda: not accepts(port))
 
 
+def test_a_client_past_the_connection_limit_is_told_to_try_later(port):
+    with Daemon({"listen": [spamd(port)], "limits": {"connections": 1}}) as daemon:
+        begun = half_sent(daemon, port)
+        assert answer(connect(port), b"") == b"SPAMD/1.1 75 EX_TEMPFAIL: Too many connections\r\n"
+        assert b"EX_OK" in answer(begun, request()[-1:])
+        assert "Traceback" not in daemon.log
+
+
+def test_a_web_port_in_use_stops_the_start(port):
+    with socket.create_server(("127.0.0.1", port)):
+        daemon = Daemon({"web": {"address": f"127.0.0.1:{port}", "password": "long enough"}})
+        with pytest.raises(RuntimeError, match="web interface cannot listen"), daemon:
+            pass
+
+
 def test_lines_for_journald_have_a_priority_and_no_time(port):
     daemon = Daemon(None, "--spamd", f"127.0.0.1:{port}")
     stream = daemon.log_file.stat()

@@ -1,12 +1,15 @@
 """The systemd unit, as systemd itself judges it."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.rig.daemon import NBMILTER
+from tests.rig import mail, site
+from tests.rig.daemon import NBMILTER, Daemon
 from tests.rig.packages import tool
+from tests.rig.server import free_port
 
 UNIT = Path(__file__).parents[2] / "systemd/nbmilter.service"
 
@@ -31,3 +34,28 @@ def test_the_units_exposure_is_at_most_two(unit):
     done = analyze("security", "--offline=true", "--threshold=20", unit)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Overall exposure level" in done.stdout
+
+
+def system_calls(name):
+    """The calls of one of systemd's @groups, or the one call of that name."""
+    if not name.startswith("@"):
+        return {name}
+    members = [line.strip() for line in analyze("syscall-filter", name).stdout.splitlines()[1:]]
+    return {call for member in members if member[:1] not in ("", "#") for call in system_calls(member)}
+
+
+def test_the_service_needs_nothing_that_the_unit_forbids(tmp_path):
+    allowed = set()
+    for denied, group in re.findall(r"^SystemCallFilter=(~?)(\S+)$", UNIT.read_text(), re.MULTILINE):
+        allowed = allowed - system_calls(group) if denied else allowed | system_calls(group)
+    port, trace = free_port(), tmp_path / "trace"
+    settings = {
+        "listen": [{"placement": "maildir", "address": f"127.0.0.1:{port}", "maildir": tmp_path / "inbox"}],
+        "web": {"address": f"127.0.0.1:{free_port()}", "password": "long enough"},
+    }
+    with Daemon(settings, prefix=[tool("strace"), "--daemonize", "-f", "-o", trace]) as daemon:
+        site.send(port, mail.ham())
+        daemon.wait_for(lambda: "web: serving" in daemon.log, "the web interface")
+    made = set(re.findall(r"^\d+ +(\w+)\(", trace.read_text(), re.MULTILINE))
+    assert {"fsync", "setpriority"} <= made <= allowed
+    assert "PROT_WRITE|PROT_EXEC" not in trace.read_text()

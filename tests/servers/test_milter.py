@@ -161,3 +161,15 @@ def test_a_bad_packet_ends_that_connection_with_a_temporary_failure(daemon, post
         connection.sendall(sent)
         assert connection.makefile("rb").read().endswith(TEMPFAIL)
     assert postfix.send(mail.ham(11)) == {}
+
+
+def test_spam_that_cannot_be_held_is_delivered_tagged(trained_dir):
+    port, smtp_port = free_port(), free_port()
+    listen = [{"placement": "milter", "address": f"127.0.0.1:{port}", "next_hop": f"127.0.0.1:{smtp_port}"}]
+    settings = {"data_dir": trained_dir, "listen": listen, "quarantine": True, "block": [DISLIKED]}
+    with Daemon(settings), Postfix(f"smtpd_milters = inet:127.0.0.1:{port}", port=smtp_port) as postfix:
+        (trained_dir / "nbmilter.lock").unlink()
+        (trained_dir / "nbmilter.lock").mkdir()  # no write can now take its turn
+        message = mail.ham(12, sender=DISLIKED)
+        postfix.send(message)
+        assert b"X-Spam-Flag: YES" in postfix.delivered(ANN, mail.message_id(message))
