@@ -31,7 +31,11 @@ from tests.rig.site import ANN
 
 SECRET = "benchmark-secret"
 MESSAGES = 1000  # filtered in each run
-SCREENS = {"wide": {"width": 1280, "height": 800}, "narrow": {"width": 375, "height": 700}}
+SCREENS = {
+    "wide": {"viewport": {"width": 1280, "height": 800}},
+    "narrow": {"viewport": {"width": 375, "height": 700}},
+    "dark": {"viewport": {"width": 1024, "height": 700}, "color_scheme": "dark"},
+}
 
 
 class Client:
@@ -124,32 +128,32 @@ def _time_filtering(daemon, admin, port):
 def _photograph(url, link, held, folder):
     from playwright.sync_api import sync_playwright
 
-    def shoot(name):
+    def shoot(name, screen):
         page.screenshot(path=folder / f"{name}-{screen}.png", full_page=True)
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=tool("chromium"))
-        for screen, viewport in SCREENS.items():
-            page = browser.new_page(viewport=viewport, base_url=url)
+        for screen, options in SCREENS.items():
+            page = browser.new_page(base_url=url, **options)
             page.goto("/login")
-            shoot("login")
+            shoot("login", screen)
             page.get_by_label("Password").fill(SECRET)
             page.get_by_role("button", name="Log in").click()
             page.wait_for_url("/dashboard")
             paths = {name: f"/{name}" for name in ("dashboard", "users", "quarantine", "explain")}
-            paths |= {"trace": f"/trace?q={ANN}"} | {"message": path for path in held}
+            paths |= {"trace": f"/trace?q={ANN}"} | dict(zip(["message"], held, strict=False))
             for name, path in paths.items():
                 page.goto(path)
                 for entry in page.locator("summary.row").all()[1:2]:
                     entry.click()
-                shoot(name)
+                shoot(name, screen)
             page.goto("/explain")
             page.get_by_label("The message").fill(mail.spam(body="thanks for the agenda").decode())
             page.get_by_role("button", name="Explain").click()
             page.get_by_text("Probability of spam").wait_for()
-            shoot("explained")
+            shoot("explained", screen)
             page.goto(link)
-            shoot("own-mail")
+            shoot("own-mail", screen)
 
 
 def main():

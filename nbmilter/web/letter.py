@@ -33,6 +33,8 @@ def compose(settings: Settings, secret: bytes, user: str, copies: Sequence[HeldC
         "days": round(settings.keep.quarantine_days),
         "url": settings.web and f"{settings.web.public_url}/link/{link_signer(secret).sign(user, link_ends)}",
         "link_ends": link_ends,
+        # Without a public address the link works only on this machine, so users need another way too.
+        "by_id": not (settings.web and settings.web.url),
     }
     body = EmailMessage(SMTP)
     body.set_content(render("digest.txt", **values), cte="quoted-printable")

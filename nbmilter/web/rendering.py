@@ -6,8 +6,8 @@ from datetime import datetime
 
 import jinja2
 
-from nbmilter.plots import percent
 from nbmilter.policy import probability
+from nbmilter.report.rates import percent
 from nbmilter.text import counted, printable
 
 _LINKABLE = re.compile(r"(?<=\w)\.(?=[^\W\d_]{2})|(?<=\w):(?=//)")

@@ -5,8 +5,8 @@ import hmac
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 
-_TOKEN = re.compile(r"(?P<signed>(?P<text>[\w-]*)\.(?P<until>[0-9]{1,12}))\.(?P<signature>[\w-]+)", re.ASCII)
-_SIGNATURE_BYTES = 18  # 144 bits, and short enough for a link in plain text
+_TOKEN = re.compile(r"(?P<signed>(?P<text>[\w-]*)\.(?P<until>[0-9]{1,12}))\.(?P<signature>\w+)", re.ASCII)
+_SIGNATURE_BYTES = 16  # written in hex, as mail clients leave a final "-" or "_" out of a link
 
 
 def same(given: str, expected: str) -> bool:
@@ -23,10 +23,10 @@ class Signer:
         self._key = hmac.digest(secret, f"web {purpose}".encode(), "sha256")
 
     def signature(self, text: str) -> str:
-        return _encode(hmac.digest(self._key, text.encode(errors="replace"), "sha256")[:_SIGNATURE_BYTES])
+        return hmac.digest(self._key, text.encode(errors="replace"), "sha256")[:_SIGNATURE_BYTES].hex()
 
     def sign(self, text: str, until: float) -> str:
-        signed = f"{_encode(text.encode())}.{until:.0f}"
+        signed = f"{urlsafe_b64encode(text.encode()).decode().rstrip('=')}.{until:.0f}"
         return f"{signed}.{self.signature(signed)}"
 
     def verify(self, token: str, now: float) -> str | None:
@@ -40,7 +40,3 @@ class Signer:
 def link_signer(secret: bytes) -> Signer:
     """Signs the user whose held mail a digest's link opens."""
     return Signer(secret, "link")
-
-
-def _encode(data: bytes) -> str:
-    return urlsafe_b64encode(data).decode().rstrip("=")

@@ -9,6 +9,7 @@ from multidict import MultiMapping
 
 from nbmilter.config.web import WebSettings
 from nbmilter.engine import Engine
+from nbmilter.text import printable
 from nbmilter.web.rendering import render
 from nbmilter.web.sessions import Session, Sessions
 from nbmilter.web.throttle import Throttle
@@ -66,7 +67,7 @@ class Visit:
         return (self.page_number - 1) * PAGE_ROWS
 
     def text(self, name: str) -> str:
-        return self.query.get(name, "").strip()
+        return printable(self.query.get(name, "")).strip()
 
     def number(self, name: str) -> int:
         """Return a whole number from the query, or 0."""

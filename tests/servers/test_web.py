@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from nbmilter.engine.engine import GTUBE
-from tests.rig import mail, site
+from tests.rig import mail
 from tests.rig.daemon import Daemon
 from tests.rig.dovecot import MASTER, MASTER_PASSWORD, PASSWORD
 from tests.rig.postfix import Postfix

@@ -4,6 +4,11 @@ from html import unescape
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.reports import fill
+from nbmilter.report.rates import percent
+from nbmilter.report.summary import summarize
+from nbmilter.store.selection import Selection
+from nbmilter.store.sync import Progress
 from nbmilter.web.rendering import chance
 from tests.rig import mail
 from tests.rig.site import ANN, BOB
@@ -95,3 +100,29 @@ async def test_without_a_token_in_the_settings_there_are_no_metrics(new_office):
     scraper = (await new_office(web={"metrics_token": None})).visitor()
     for value in ("Bearer None", "Bearer"):
         assert (await scraper.request("GET", "/metrics", headers={"Authorization": value})).status == 401
+
+
+async def test_the_dashboard_warns_of_what_needs_the_admin(new_office):
+    office = await new_office(dry_run=True, keep={"quarantine_megabytes": 0})
+    await office.hold(reason="refused: 552 mailbox full", headers="X-Spam-Flag: NO\n")
+    office.engine.store.sync.save(Progress(BOB, BOB, tried=1, error="the password was refused"))
+    admin = await office.admin()
+    dashboard = words(await admin.get("/dashboard"))
+    for warning in ("dry run", "refused 1 message", "nearly full", "failing for 1 account"):
+        assert warning in dashboard
+    assert "Only nbmilter flagged 1 0 0" in dashboard
+    assert "the password was refused" in words(await admin.get("/users"))
+    assert "would be held" in words(await admin.get("/trace", q=ANN))
+
+
+async def test_the_dashboard_of_a_busy_site_gives_the_figures_of_stats(office):
+    store = office.engine.store
+    fill(store, verdicts=6000, held=10, users=60)
+    summary = summarize(store, office.engine.settings, Selection())
+    admin = await office.admin()
+    dashboard = words(await admin.get("/dashboard", period="all"))
+    misses = summary.tally.misses
+    assert f"{misses.count} of {misses.of:,} 95% interval {percent(misses.low)}" in dashboard
+    assert summary.advice.enough
+    assert f"0.5 {summary.advice.alternatives[0].good:+}" in dashboard
+    assert "51 to 60 of 60" in words(await admin.get("/users", page=2))
