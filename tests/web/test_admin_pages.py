@@ -38,7 +38,7 @@ async def test_a_release_shows_on_the_dashboard_among_the_users_and_in_the_trace
 
     for who, messages in {"": 3, "Example.test": 2, "@other.test": 1, "Ann+x@example.test": 1}.items():
         assert f"Messages {messages} " in words(await admin.get("/dashboard", who=who))
-    assert "Good mail flagged 100% 1 of 1" in words(await admin.get("/dashboard"))
+    assert "Good mail flagged 100.0% 1 of 1" in words(await admin.get("/dashboard"))
     assert f"Corrections {ANN} 1 1 1 0 0 1 1" in words(await admin.get("/users", order="false_positives"))
     traced = words(await admin.get("/trace", q=mail.message_id(raw).decode()))
     assert "No longer held" in traced
