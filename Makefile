@@ -12,6 +12,7 @@ run: .venv/runtime ## Learn the sample mail, filter unseen mail over SMTP, and k
 
 test: .venv/dev ## Run the tests, on private copies of Postfix, Dovecot and the rest
 	$(BIN)/python -m tests.rig.packages
+	$(BIN)/python -m compileall -q nbmilter
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/dev ## Check style, formatting, types and the direction of imports

@@ -4,6 +4,7 @@ import grp
 import os
 import ssl
 import subprocess
+from pathlib import Path
 
 from imapclient import IMAPClient
 
@@ -126,11 +127,24 @@ plugin {{
 }}
 """
 
+    @property
+    def commands(self) -> Path:
+        """A folder for PATH, in which doveconf, doveadm and sievec act on this instance."""
+        folder = self.subfolder("bin")
+        for name in ("doveconf", "doveadm", "sievec"):
+            script = f'#!/bin/sh\nexec {self.package.program(name)} -c {self.config} "$@"\n'
+            self.write(f"bin/{name}", script).chmod(0o755)
+        return folder
+
     def launch(self):
         return self.spawn([self.package.program("dovecot"), "-F", "-c", self.config])
 
     def ready(self):
         return accepts(self.imap_port) and (self.folder / "run/master.pid").exists()
+
+    def close(self):
+        self.kill()  # stopping in good order takes it a second
+        super().close()
 
     def run(self, program: str, *arguments, input: bytes | None = None) -> str:
         """Run one of Dovecot's commands, such as doveadm or sievec, on this instance."""

@@ -94,6 +94,7 @@ mydestination =
 alias_maps =
 alias_database =
 in_flow_delay = 0
+notify_classes =
 recipient_delimiter = +
 smtp_dns_support_level = disabled
 smtpd_peername_lookup = no

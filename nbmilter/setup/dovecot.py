@@ -1,0 +1,113 @@
+"""How this machine's Dovecot is set up, as `doveconf` tells it. Nothing here changes it."""
+
+import re
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from nbmilter import programs
+from nbmilter.errors import NbmilterError
+
+_SECONDS = 30.0
+_BANNER = re.compile(r"# (\d+\.\d+)\S* .*?: (/\S+)")
+_VERSIONS = ("2.3", "2.4")
+
+
+@dataclass(frozen=True)
+class Dovecot:
+    version: str
+    file: Path
+    settings: tuple[tuple[str, str], ...]  # ("service lmtp/unix_listener lmtp/mode", "0666")
+
+    @classmethod
+    def survey(cls) -> Self | None:
+        if not programs.find("doveconf"):
+            return None
+        listing = programs.output(("doveconf", "-a"), _SECONDS)
+        banner = _BANNER.match(listing)
+        if not banner or banner[1] not in _VERSIONS:
+            raise NbmilterError(
+                f"Only Dovecot {' and '.join(_VERSIONS)} can be set up. Use --no-dovecot to leave it alone."
+            )
+        blocks: list[str] = []
+        settings = []
+        for line in map(str.strip, listing.splitlines()):
+            name, equals, value = line.partition(" =")
+            if equals:
+                settings.append(("/".join([*blocks, name]), value.strip()))
+            elif line.endswith("{"):
+                blocks.append(line.removesuffix(" {"))
+            elif line == "}":
+                blocks.pop()
+        return cls(banner[1], Path(banner[2]), tuple(settings))
+
+    def __getitem__(self, path: str) -> str:
+        return dict(self.settings).get(path, "")
+
+    def _matching(self, pattern: str) -> list[tuple[str, str]]:
+        return [(path, value) for path, value in self.settings if re.fullmatch(pattern, path)]
+
+    def lists(self, path: str, word: str) -> bool:
+        """Whether a list such as `protocols` has the word. 2.4 may write it as a block of flags."""
+        return word in self[path].split() or self[f"{path}/{word}"] == "yes"
+
+    @property
+    def system_users(self) -> bool:
+        """Whether its only users are those of the operating system, whose logins have no domain."""
+        blocks: dict[str, str] = {}
+        drivers = set()
+        for path, value in self._matching(r"userdb[^/]*/.*"):
+            block, _, name = path.partition("/")
+            if name.endswith("driver") and value:
+                drivers.add(value)
+                blocks[block] = ""
+            else:  # 2.4 takes the block's name for a driver that is not given
+                blocks.setdefault(block, block.partition(" ")[2])
+        return (drivers | set(blocks.values())) - {""} == {"passwd"}
+
+    @property
+    def missing_packages(self) -> list[str]:
+        """Debian's names for what filing spam needs and is not installed."""
+        present = {
+            "dovecot-lmtpd": Path(self["libexec_dir"], "lmtp").exists(),
+            "dovecot-sieve": programs.find("sievec"),
+        }
+        return [package for package, found in present.items() if not found]
+
+    @property
+    def imap_port(self) -> int:
+        """The port of plain IMAP on 127.0.0.1, or 0 if there is none."""
+        listener = "service imap-login/inet_listener imap"
+        hosts = self[f"{listener}/address"] or self[f"{listener}/listen"] or self["listen"]
+        reachable = {"*", "0.0.0.0", "127.0.0.1", "localhost"} & set(re.split(r"[\s,]+", hosts))
+        return int(self[f"{listener}/port"] or 0) if reachable and self[f"{listener}/haproxy"] != "yes" else 0
+
+    @property
+    def inbox_namespace(self) -> str:
+        found = [path for path, value in self._matching(r"namespace [^/]+/inbox") if value == "yes"]
+        return found[0].partition("/")[0].split()[1] if found else "inbox"
+
+    @property
+    def junk_folder(self) -> str:
+        """The folder that is marked for junk, or "" if none is."""
+        marked = self._matching(r"namespace [^/]+/mailbox .+/special_use")
+        for path, value in marked:
+            if "\\junk" in value.lower():
+                namespace, _, name = path.rpartition("/")[0].partition("/mailbox ")
+                return self[f"{namespace}/prefix"] + name.strip('"')
+        return ""
+
+    @property
+    def free_sieve_setting(self) -> str:
+        """2.3 numbers the scripts that run before the user's, and stops at the first gap."""
+        names = (f"sieve_before{number if number > 1 else ''}" for number in count(1))
+        return next(name for name in names if not self._matching(rf"(?:.*/)?plugin/{name}"))
+
+    @property
+    def drop_in(self) -> Path | None:
+        """A file that the main one would include without being edited."""
+        includes = re.search(
+            r"^!include(?:_try)? conf\.d/\*\.conf", self.file.read_text(errors="replace"), re.M
+        )
+        return self.file.parent / "conf.d/99-nbmilter.conf" if includes else None

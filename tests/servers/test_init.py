@@ -1,0 +1,171 @@
+"""`nbmilter init` and its scripts, on real servers."""
+
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from nbmilter.config import load
+from nbmilter.policy import ENOUGH_LESSONS
+from nbmilter.store import Store
+from tests.rig.daemon import Daemon
+from tests.rig.exim import Exim
+from tests.rig.installation import Installation, append, printed_lines
+from tests.rig.mail import ham, lessons, message_id, spam
+from tests.rig.packages import tool
+from tests.rig.server import free_port
+from tests.rig.site import ANN, BOB
+
+DKIM_MILTER = "smtpd_milters = inet:127.0.0.1:8891"
+
+
+def run_script(site, name, *, systemctl="exit 0"):
+    """Run one of init's scripts. Only systemctl is a stand-in: a test may not start the system's services."""
+    site.dovecot.write("bin/systemctl", f"#!/bin/sh\n{systemctl}\n").chmod(0o755)
+    return subprocess.run(["sh", site.folder / name], env=site.environment, capture_output=True, text=True)
+
+
+def settings_of_servers(site):
+    postconf = [site.postfix.run("postconf", option) for option in ("-n", "-M")]
+    return *postconf, site.dovecot.run("doveconf", "-n")
+
+
+def lands_in(site, message):
+
+    site.postfix.send(message, [BOB])
+    return site.dovecot.delivered(BOB, message_id(message))[0]
+
+
+def test_from_plain_servers_with_mail_in_them_to_spam_in_junk_and_back():
+    with Installation(lmtp=False) as site:
+        site.start_servers()
+        with site.dovecot.login(ANN) as client:
+            for message, is_spam in lessons():
+                client.append("Junk" if is_spam else "Archive", message)
+        before = settings_of_servers(site)
+
+        assert site.init(site.folder.with_name("lessons")).startswith("Placement: lmtp")
+        assert settings_of_servers(site) == before
+        connected = run_script(site, "connect.sh")
+        assert connected.returncode == 0, connected.stderr
+        site.start_daemon()
+        with closing(Store.open(load(site.config))) as store:
+            site.daemon.wait_for(lambda: store.ledger.head().spam >= ENOUGH_LESSONS, "the first sync")
+        site.daemon.reload()  # the new workers have those lessons for certain
+        assert [lands_in(site, spam(1)), lands_in(site, ham(1))] == ["Junk", "INBOX"]
+
+        assert site.doctor("--send-to", ANN).returncode == 0  # with the account's rights, not root's
+        international = ham(2, subject="Grüße")
+        site.postfix.send(international, [BOB], options=["BODY=8BITMIME"])
+        site.postfix.run("sendmail", ANN, input=international)
+        assert [site.dovecot.delivered(user, message_id(international))[0] for user in (ANN, BOB)] == [
+            "INBOX"
+        ] * 2
+
+        assert run_script(site, "disconnect.sh").returncode == 0
+        assert settings_of_servers(site) == before
+
+
+@pytest.mark.parametrize("placement", ["milter", "front"])
+def test_connect_takes_its_changes_back_if_the_service_does_not_start(placement):
+    with Installation("smtpd_milters = $non_smtpd_milters") as site:
+        site.start_servers()
+        before = settings_of_servers(site)
+        site.init(site.folder.with_name("lessons"), placement)
+        done = run_script(site, "connect.sh", systemctl='[ "$1" != restart ] || { echo no start; false; }')
+        assert done.returncode != 0
+        assert "no start" in done.stdout
+        assert "taken back" in done.stderr
+        assert settings_of_servers(site) == before
+
+
+@pytest.fixture
+def site():
+    with Installation() as site:
+        yield site
+
+
+def test_it_overwrites_nothing(site, tmp_path):
+    site.folder.mkdir()
+    (site.folder / "junk.sieve").write_text("mine")
+    done = site.run_init(tmp_path, status=1)
+    assert "junk.sieve exists" in done.stderr
+    assert {path.name: path.read_text() for path in site.folder.iterdir()} == {"junk.sieve": "mine"}
+
+
+def test_secrets_are_neither_printed_nor_open_to_others(site, tmp_path):
+    report = site.init(tmp_path)
+    password = (site.folder / "imap-password").read_text().strip()
+    assert password not in report
+    readable = [path.read_text() for path in site.folder.iterdir() if path.stat().st_mode & 0o004]
+    assert readable
+    assert not any(password in text for text in readable)
+
+
+def test_unit_passes_systemd_analyze(site, tmp_path):
+    site.init(tmp_path)
+    done = subprocess.run(
+        [tool("systemd-analyze"), "verify", site.folder / "nbmilter.service"], capture_output=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert f"--config {site.config} serve" in (site.folder / "nbmilter.service").read_text()
+
+
+def test_milter_goes_after_those_that_postfix_has(site, tmp_path):
+    append(site.postfix.etc / "main.cf", DKIM_MILTER)
+    assert printed_lines(site.init(tmp_path, "milter"), "Postfix, main.cf").startswith(
+        f"{DKIM_MILTER} {{ inet:"
+    )
+
+
+def test_settings_follow_postfix_s_aliases_and_delimiter(site, tmp_path):
+    append(site.postfix.etc / "main.cf", "recipient_delimiter = -\nmydestination = localhost, $mydomain")
+    site.init(tmp_path, "milter")
+    settings = load(site.config)
+    assert settings.aliases == (str(site.postfix.etc / "aliases"),)
+    assert (settings.recipient_delimiter, settings.local_domains) == ("-", ("example.test", "localhost"))
+
+
+@pytest.mark.parametrize(
+    ("main", "options", "cause"),
+    [
+        (
+            "content_filter = amavis:[127.0.0.1]:10024",
+            ["--placement", "content-filter"],
+            "content_filter set",
+        ),
+        (DKIM_MILTER, ["--placement", "proxy-filter"], "milters cannot see"),
+        ("virtual_mailbox_domains =", ["--placement", "lmtp"], "does not deliver into Dovecot"),
+        ("", ["--placement", "content-filter", "--next-hop", "0.0.0.0:10031"], "would trust whoever"),
+        ("", ["--placement", "milter", "--listen", "0.0.0.0:10030"], "trusts whoever connects"),
+        ("", ["--listen", "10030"], "not an address"),
+        ("", ["--account", "a b"], "cannot go into service files"),
+    ],
+)
+def test_what_would_harm_the_site_is_refused_in_one_line(site, tmp_path, main, options, cause):
+    append(site.postfix.etc / "main.cf", main)
+    done = site.run_init(tmp_path, *options, status=1)
+    assert cause in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+    assert not site.folder.exists()
+
+
+def test_folder_with_other_files_is_not_given_to_the_service(site, tmp_path):
+    (tmp_path / "thesis.tex").touch()
+    assert "holds other files" in site.run_init(tmp_path, status=1).stderr
+
+
+def test_exim_filters_with_the_printed_lines(site, trained_dir):
+    options = ["--placement", "spamd", "--no-dovecot", "--listen", f"127.0.0.1:{free_port()}"]
+    report = site.run_init(trained_dir, *options).stdout
+    with Exim(printed_lines(report, "Exim, main"), printed_lines(report, "Exim, DATA")) as exim:
+        with Daemon(site.config, "--workers", "1"):
+            forged = ham(1, headers="X-Spam-Flag: YES\n")
+            exim.send(forged)
+            exim.send(spam(1))
+        good, bad = (exim.delivered(ANN, message_id(message)) for message in (forged, spam(1)))
+        assert b"X-Spam-Flag" not in good
+        assert b"X-Spam-Status: No" in good
+        assert b"X-Spam-Flag: YES" in bad
+        with pytest.raises(OSError, match="451"):
+            exim.send(ham(2))
