@@ -70,7 +70,7 @@ def _drawn(names, count, chance):
 def _at_rest(trial):
     trial.await_senders()
     for host in trial.hosts:
-        host.postfix.drain()
+        host.drain()
     time.sleep(3)  # Postfix keeps idle connections for two seconds
     return map(sum, zip(*(host.footprint() for host in trial.hosts), strict=True))
 

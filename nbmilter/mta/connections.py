@@ -107,7 +107,6 @@ class Connections:
         self._slots: set[Slot] = set()
         self._by_origin: Counter[str] = Counter()
         self.in_flight = 0
-        self.stopping = False
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -171,7 +170,6 @@ class Connections:
 
     async def drain(self, seconds: float) -> None:
         """Close connections as their transactions end. After `seconds`, close the rest."""
-        self.stopping = True
         started = time.monotonic()
         while True:
             await asyncio.sleep(0.02)  # first, as a connection may be accepted and not yet admitted

@@ -54,7 +54,6 @@ class Session:
             peer, own = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
             self._preface = proxy_header(peer[0], peer[1], own[0], own[1])
         self._helo = ""
-        self._served = False
         self._forwarded: dict[str, str] = {}
         self._transfer: Transfer | None = None
         self._sender = self._parameters = ""
@@ -100,8 +99,6 @@ class Session:
             return Reply(503, f"5.5.1 Send {'LHLO' if self._service.traits.lmtp else 'EHLO'} first")
         if self._transfer:
             return Reply(503, "5.5.1 A transaction is open")
-        if self._service.connections.stopping and self._served:
-            return Reply(451, "4.3.2 Shutting down. Try again later")
         path = parse_path(argument, "FROM:")
         if not path:
             return Reply(501, "5.5.4 Syntax: MAIL FROM:<address>")
@@ -148,7 +145,6 @@ class Session:
         except Exception:
             log.exception("A message was deferred because of an unexpected error")
         finally:
-            self._served = True
             self.reset(progress=not failure)
         return b"".join(map(bytes, replies))
 

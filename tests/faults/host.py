@@ -13,7 +13,7 @@ from tests.rig.site import ANN, USERS
 
 _RETRY_SOON = "minimal_backoff_time = 1s\nmaximal_backoff_time = 2s\nqueue_run_delay = 1s\n"
 _RETRY_SOON += "default_destination_concurrency_failed_cohort_limit = 0\n"
-_DEFERRED = re.compile(r": (\w+): to=<([^>]*)>.* status=deferred ")
+_DEFERRED = re.compile(r": (\w+): to=<([^>]*)>.* status=deferred .*end of data", re.IGNORECASE)
 _NUMBERED = re.compile(r": (\w+): message-id=<(\d+)\.")
 
 
@@ -71,8 +71,16 @@ class Host(contextlib.ExitStack):
             self.books.found(copy, [re.search(rb"Delivered-To: (\S+)", copy)[1].decode()])
             path.unlink()
 
-    def close_books(self):
+    def drain(self):
+        def empty():
+            self.postfix.flush()  # it puts a message off by a minute if two tries come too close
+            return not self.postfix.queue()
+
+        self.postfix.wait_for(empty, "the queue to empty")
         self.postfix.drain()
+
+    def close_books(self):
+        self.drain()
         self.collect_maildir()
         self.books.bounces += len(self.postfix.outgoing())
         numbers = {}  # by queue id, which Postfix may use again
