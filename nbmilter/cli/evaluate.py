@@ -12,8 +12,9 @@ import click
 
 from nbmilter.cli.context import Context
 from nbmilter.cli.learn import holds_no_ham, LabelledPaths
-from nbmilter.cli.output import Skipped, counted, progress
+from nbmilter.cli.output import Skipped, progress
 from nbmilter.errors import NbmilterError
+from nbmilter.text import counted
 
 if TYPE_CHECKING:
     from nbmilter.config import Settings
