@@ -1,6 +1,5 @@
 """`nbmilter lessons`."""
 
-from dataclasses import asdict, fields
 from typing import Any
 
 import click
@@ -35,6 +34,8 @@ def lessons(
     The ledger's copies of the text are private, and are never shown. If a message passed through the filter,
     `nbmilter trace` finds it by the id under Message.
     """
+    from dataclasses import asdict, fields
+
     from nbmilter.store.blocks import SHORT_IDENTITY
     from nbmilter.store.history import History, Taught
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +9,10 @@ import click
 
 from nbmilter.cli import reporting, tables
 from nbmilter.cli.context import Context
-from nbmilter.cli.output import counted, progress
+from nbmilter.cli.output import progress
 from nbmilter.cli.tables import Coloured, Column, moment
 from nbmilter.errors import NbmilterError
-from nbmilter.text import printable
+from nbmilter.text import counted, printable
 
 if TYPE_CHECKING:
     from nbmilter.store.quarantine import HeldCopy, Search
@@ -55,6 +54,8 @@ def list_held(
     context: Context, /, likely_good: bool, limit: int | None, form: str | None, **choice: Any
 ) -> None:
     """List held mail, newest first."""
+    from dataclasses import asdict, fields
+
     from nbmilter.store.quarantine import HeldCopy, Search
 
     held, search = context.store.quarantine, _search(context, **choice)
@@ -177,6 +178,8 @@ def export(context: Context, /, folder: Path | None, **choice: Any) -> None:
 
 
 def _search(context: Context, search: str, refused: bool, **choice: Any) -> "Search":
+    from dataclasses import asdict
+
     from nbmilter.store.quarantine import Search
 
     selection = reporting.selection(context, **choice, shared=True)

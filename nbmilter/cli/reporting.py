@@ -1,7 +1,5 @@
 """What the reporting commands share: choosing whose mail and when, and output for scripts."""
 
-import csv
-import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -87,6 +85,9 @@ def selection(
 
 def write(form: str, names: Sequence[str], records: Iterable[Mapping[str, Any]]) -> None:
     """Print records whole as JSON, or their named fields as CSV. Times are ISO 8601, with the zone."""
+    import csv
+    import json
+
     plain = map(_plain, records)
     if form == "json":
         sys.stdout.writelines(json.dumps(record) + "\n" for record in plain)

@@ -1,7 +1,6 @@
 """`nbmilter stats`."""
 
 import time
-from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,6 +25,8 @@ def stats(context: Context, /, by_user: bool, form: str | None, **choice: Any) -
     The period is the last 30 days unless you give one. --csv prints a row for each hour, day or week of it,
     or with --users for each user.
     """
+    from dataclasses import asdict, fields
+
     from nbmilter.cli import stats_view
     from nbmilter.report.summary import UserRow, summarize
     from nbmilter.report.words import telling_words
@@ -50,4 +51,6 @@ def stats(context: Context, /, by_user: bool, form: str | None, **choice: Any) -
 
 
 def _flat(tally: "Tally") -> dict[str, Any]:
+    from dataclasses import asdict
+
     return asdict(tally) | {"false_positives": tally.false_positives.count, "misses": tally.misses.count}

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 
-from nbmilter.cli.output import counted
 from nbmilter.cli.tables import (
     Cell,
     Coloured,
@@ -20,6 +19,7 @@ from nbmilter.report.outcomes import Tally
 from nbmilter.report.rates import Rate, percent
 from nbmilter.report.summary import DryRun, Summary, UserRow
 from nbmilter.report.words import LEAST_SENDERS, LEAST_USERS, TellingWords
+from nbmilter.text import counted
 
 _BARS = " ▁▂▃▄▅▆▇"  # a full block would touch the row above
 _MOST_USERS = 5

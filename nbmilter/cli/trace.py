@@ -1,6 +1,5 @@
 """`nbmilter trace`."""
 
-from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -45,6 +44,8 @@ def trace(
     TERM is a whole Message-ID, queue id, sender, sender's domain or recipient, or the id that `trace` and
     `lessons` show. The newest match comes first. The exit status is 1 if there is none.
     """
+    from dataclasses import asdict, fields
+
     from nbmilter.report.trace import Trace, trace
 
     most, width = reporting.most(limit, form, _LIMIT), terminal_width()
