@@ -66,7 +66,7 @@ class NextHop:
         return dict.fromkeys(EXTENSIONS, "") if self._offers is None else self._offers
 
     def transfer(self, caller: Caller, sender: str, parameters: str) -> "_Transfer":
-        return _Transfer(self, caller, path_command("MAIL FROM:", sender, parameters))
+        return _Transfer(self, caller, sender, parameters)
 
     async def lend(self, caller: Caller, *, fresh: bool = False) -> _Lease:
         greeting = (caller.helo, caller.preface)
@@ -133,10 +133,10 @@ class NextHop:
 
 
 class _Transfer:
-    def __init__(self, hop: NextHop, caller: Caller, mail_command: str) -> None:
+    def __init__(self, hop: NextHop, caller: Caller, sender: str, parameters: str) -> None:
         self._hop = hop
         self._caller = caller
-        self._mail_command = mail_command
+        self._sender, self._parameters = sender, parameters
         self._lease: _Lease | None = None
 
     async def mail(self) -> Reply:
@@ -152,7 +152,7 @@ class _Transfer:
             lease = self._lease
             if lease and lease.link.alive and lease.recipients is not None:
                 lease.in_use = True
-                (reply,) = await lease.link.ask([_rcpt_command(recipient)])
+                (reply,) = await lease.link.ask([_rcpt_command(recipient, lease.link)])
                 if reply.accepted:
                     lease.recipients.append(recipient)
             else:
@@ -232,7 +232,9 @@ class _Transfer:
             pairs = [f"{name}={value}" for name, value in self._caller.forwarded.items() if name in known]
             if pairs:
                 before.append("XFORWARD " + " ".join(pairs))
-        replies = await lease.link.ask([*before, self._mail_command, *map(_rcpt_command, recipients)])
+        envelope = [path_command("MAIL FROM:", self._sender, self._parameters, lease.link.offers)]
+        envelope += [_rcpt_command(recipient, lease.link) for recipient in recipients]
+        replies = await lease.link.ask(before + envelope)
         if lease.recipients is not None and not replies[0].accepted:
             raise NextHopError(f"it answered RSET with {replies[0]}")
         mail, *answers = replies[len(before) :]
@@ -248,8 +250,8 @@ class _Transfer:
         return UNAVAILABLE
 
 
-def _rcpt_command(recipient: Recipient) -> str:
-    return path_command("RCPT TO:", recipient.address, recipient.parameters)
+def _rcpt_command(recipient: Recipient, link: Link) -> str:
+    return path_command("RCPT TO:", recipient.address, recipient.parameters, link.offers)
 
 
 def _final(reply: Reply) -> Reply:

@@ -6,7 +6,7 @@ receive, and nothing inside a message that we send can be taken for its end, eve
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from nbmilter.errors import NbmilterError
@@ -18,6 +18,8 @@ SLICE_BYTES = 256 * 1024
 # RFC 5321 4.5.3.1.5 allows 512 bytes a line. This leaves room for any real EHLO reply.
 LONGEST_REPLY = 64 * 1024
 
+_EXTENSION_OF = {"SIZE": "SIZE", "BODY": "8BITMIME", "SMTPUTF8": "SMTPUTF8"}
+_EXTENSION_OF |= dict.fromkeys(("RET", "ENVID", "NOTIFY", "ORCPT"), "DSN")
 _REPLY_LINE = re.compile(rb"([2-5][0-9][0-9])(?:([ -])(.*))?", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _PATH = re.compile(r'\s*(?:<((?:"(?:[^"\\]|\\.)*"|[^">])*)>|([^\s<>"]+))(?:\s+(.*))?')
@@ -99,8 +101,14 @@ def parse_path(argument: str, keyword: str) -> tuple[str, str] | None:
     return (match[1] or match[2] or "", match[3] or "") if match else None
 
 
-def path_command(verb: str, address: str, parameters: str) -> str:
-    return f"{verb}<{address}> {parameters}" if parameters else f"{verb}<{address}>"
+def path_command(verb: str, address: str, parameters: str, offers: Container[str]) -> str:
+    """MAIL or RCPT for a server, less the parameters of extensions that it lacks and would refuse."""
+    words = [f"{verb}<{address}>"]
+    for parameter in parameters.split():
+        extension = _EXTENSION_OF.get(parameter.partition("=")[0].upper())
+        if extension is None or extension in offers:
+            words.append(parameter)
+    return " ".join(words)
 
 
 def declared_size(parameters: str) -> int:

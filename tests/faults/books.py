@@ -51,6 +51,7 @@ class Audit:
     messages: int = 0
     counts: Counter = field(default_factory=Counter)  # of copies, one for each recipient
     duplicates: Counter = field(default_factory=Counter)  # by cause
+    held_late: set[int] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
 
 
@@ -64,6 +65,7 @@ class Books:
         self.resent = defaultdict(Counter)  # why the whole message was sent yet again
         self.delivered, self.held, self.altered = Counter(), Counter(), []
         self.bounces = 0  # made by Postfix
+        self.failed_holds = 0  # as the daemon logged them
         self._lock = threading.Lock()
 
     def next_letter(self) -> Letter:
@@ -92,6 +94,8 @@ class Books:
             for recipient in letter.recipients:
                 if problem := self._judge(letter, (number, recipient), audit):
                     audit.problems.append(f"message {number} by {letter.way} to {recipient} {problem}")
+        if len(audit.held_late) > self.failed_holds:
+            audit.problems.append("more messages were both held and delivered than holds had failed")
         strays = (self.delivered.keys() | self.held.keys()) - self.answers.keys()
         audit.problems += [f"message {number} reached {to}, who was not a recipient" for number, to in strays]
         return audit
@@ -107,10 +111,11 @@ class Books:
             return "was lost"
         audit.counts["delivered" if delivered else "held"] += 1
         causes = list(self.resent.get(key, Counter()).elements())
-        if delivered and held:
-            causes.append("the database confirmed too late, so it was delivered as well as held")
         extra = delivered + held - 1
-        audit.duplicates.update(causes[len(causes) - extra :] if extra else ())
+        if delivered and held and extra > len(causes):
+            causes.append("the database confirmed too late, so it was delivered as well as held")
+            audit.held_late.add(letter.number)
+        audit.duplicates.update(causes[:extra])
         return f"arrived {delivered + held} times without cause" if extra > len(causes) else None
 
     @staticmethod

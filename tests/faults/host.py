@@ -83,6 +83,7 @@ class Host(contextlib.ExitStack):
         self.drain()
         self.collect_maildir()
         self.books.bounces += len(self.postfix.outgoing())
+        self.books.failed_holds += self.daemon.log.count("could not be held")
         numbers = {}  # by queue id, which Postfix may use again
         for line in self.postfix.log.splitlines():
             if found := _NUMBERED.search(line):

@@ -117,6 +117,23 @@ def test_esmtp_parameters_are_passed_on_as_written(site, placement):
     assert (transaction.mail, transaction.rcpts) == (mail, [rcpt])
 
 
+def test_parameters_that_the_next_hop_would_refuse_are_left_out(site):
+    """Dovecot's LMTP has neither SIZE nor DSN, and answers them with 555."""
+    site.hop.stop()
+    site.hop.offers = ("8BITMIME",)
+    site.hop.start()
+    try:
+        with site.client("lmtp") as client:
+            client.say("MAIL FROM:<> size=900 BODY=8BITMIME RET=HDRS")
+            client.say(f"RCPT TO:<{ANN}> ORCPT=rfc822;{ANN}")
+            client.say("DATA")
+            assert client.say(".").startswith("250")
+    finally:
+        site.hop.offers = OFFERS
+    (transaction,) = site.hop.accepted
+    assert (transaction.mail, transaction.rcpts) == ("MAIL FROM:<> BODY=8BITMIME", [f"RCPT TO:<{ANN}>"])
+
+
 def test_only_what_the_next_hop_has_is_offered(site):
     def offered(placement):
         site.hop.stop()
