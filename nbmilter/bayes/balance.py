@@ -6,8 +6,8 @@ given a head start, so the counts have to make up for it in favour of the rarer 
 
 import math
 
-SPAM_HEAVY = 0.9
-HAM_HEAVY = 1.0
+SPAM_HEAVY = 0.85
+HAM_HEAVY = 0.7
 # Up to two to one does no harm, and a class with this many lessons is not rare, however common the other.
 _HARMLESS = math.log(2)
 _PLENTY = 3000

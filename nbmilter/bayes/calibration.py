@@ -1,11 +1,34 @@
-"""Turns a raw score into log-odds that mean what they say."""
+"""Turns a raw score into log-odds that mean what they say.
 
+The line is fitted to the scores that lessons had before they were learnt. Lessons are often no fair
+sample of the mail, so the fit uses only those that look like one, and stays near a default without them.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 WINDOW = 3000
+
+# Far from the boundary, mistakes die away more slowly than a straight line would have it: a few good
+# newsletters look exactly like spam. Log-odds past this point therefore grow more slowly.
+_BEND = 3.0
+_TAIL_SLOPE = 0.6
+
+# A run of this many lessons is a fair sample if it has both classes and is mostly judged rightly.
+_BLOCK = 64
+_MOST_WRONG = 0.25
+_LEAST_OF_EACH = 30
+_LEAST_CAUGHT = 0.1  # with less, someone is teaching only the spam that got through
+
+_SURE = 6.0  # log-odds at which a contrary label is taken for a slip
+_STIFFNESS = np.diag([12.0, 2.0])  # precision of the prior on the slope's factor and on the offset
+_TAG = math.log(0.9 / 0.1)
+# The fit may tag more than the default would only while no more than this share of recent ham is hit.
+_HAM_AT_RISK = 0.001
+_LOWEST_PRIOR = math.log(1 / 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,25 +37,68 @@ class Calibration:
     offset: float
 
     def log_odds(self, raw: float) -> float:
-        return self.slope * raw + self.offset
+        line = self.slope * raw + self.offset
+        return line if abs(line) <= _BEND else math.copysign(_BEND + _TAIL_SLOPE * (abs(line) - _BEND), line)
 
 
-DEFAULT = Calibration(2.5, -0.7)
+DEFAULT = Calibration(3.0, -1.2)
 
 
 def fit(
     scores: ArrayLike, spam: ArrayLike, corrections: ArrayLike, default: Calibration = DEFAULT
 ) -> Calibration:
-    """Fit to the scores that the newest lessons had before they were learnt, oldest first."""
-    fair = ~np.asarray(corrections, bool)
-    raw, label = np.asarray(scores, float)[fair], np.asarray(spam, bool)[fair]
-    if min(label.sum(), (~label).sum()) < 50:
+    """Fit to the newest lessons, oldest first. `corrections` marks those known to be no fair sample."""
+    ordinary = ~np.asarray(corrections, bool)
+    line = default.slope * np.asarray(scores, float)[ordinary] + default.offset
+    label = np.asarray(spam, bool)[ordinary]
+    fair = _in_mixed_runs(line, label)
+    line, label = line[fair], label[fair]
+    of_ham, of_spam = line[~label], line[label]
+    if min(len(of_ham), len(of_spam)) < _LEAST_OF_EACH:
         return default
-    x = np.stack((raw * default.slope, np.ones_like(raw)), axis=1)
-    prior = np.array([1.0, default.offset])
-    line, stiffness = prior.copy(), np.diag([20.0, 4.0])
+    if (of_spam > _TAG).mean() < _LEAST_CAUGHT or np.median(of_ham) > 0:
+        return default
+
+    # The fit is told the lessons' odds of spam and leaves them out of its result: they say how the site
+    # teaches. Only a moderate excess of ham is kept, as erring that way loses no mail.
+    prior = math.log(len(of_spam) / len(of_ham))
+    factor, shift = _regress(line - default.offset, label, prior, default.offset - _LOWEST_PRIOR / 2)
+    shift += min(max(prior, _LOWEST_PRIOR), 0)
+
+    lowest_tagged = min(_TAG, np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher"))
+    if len(of_ham) * _HAM_AT_RISK < 0.5:
+        lowest_tagged = _TAG
+    shift = min(shift, _TAG - factor * (lowest_tagged - default.offset))
+    return Calibration(factor * default.slope, float(shift))
+
+
+def _in_mixed_runs(line: NDArray[np.float64], label: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Leaves out lessons taught one class at a time, and batches of nothing but mistakes."""
+    block = np.arange(len(label))[::-1] // _BLOCK
+    size, spam, wrong = (np.bincount(block, weights) for weights in (None, label, (line > 0) != label))
+    mixed: NDArray[np.bool_] = (spam > 0) & (spam < size) & (wrong <= _MOST_WRONG * size)
+    return mixed[block]
+
+
+def _regress(
+    x: NDArray[np.float64], label: NDArray[np.bool_], prior: float, offset: float
+) -> tuple[float, float]:
+    """Logistic regression by Fisher scoring, drawn toward (1, offset), allowing for wrong labels."""
+    sure = np.abs(x + offset) > _SURE
+    slips = (np.count_nonzero((x[sure] + offset > 0) != label[sure]) + 0.1) / (np.count_nonzero(sure) + 100)
+    slips = min(slips, _MOST_WRONG)
+    design = np.stack((x, np.ones_like(x)))
+    start = np.array([1.0, offset])
+    estimate = start.copy()
     for _ in range(20):
-        p = 0.5 + 0.5 * np.tanh(x @ line / 2)
-        curvature = (x.T * (p * (1 - p))) @ x + stiffness
-        line += np.clip(np.linalg.solve(curvature, x.T @ (label - p) - stiffness @ (line - prior)), -0.2, 0.2)
-    return Calibration(max(float(line[0]), 0.1) * default.slope, float(line[1]))
+        truth = 0.5 + 0.5 * np.tanh((estimate @ design + prior) / 2)
+        seen = slips + (1 - 2 * slips) * truth
+        gradient = (1 - 2 * slips) * truth * (1 - truth)
+        pull = design * (gradient / (seen * (1 - seen)))
+        step = np.linalg.solve(
+            (pull * gradient) @ design.T + _STIFFNESS, pull @ (label - seen) - _STIFFNESS @ (estimate - start)
+        )
+        estimate += step / max(1.0, 2 * abs(step[0]) / estimate[0], abs(step[1]))  # keeps the slope positive
+        if np.abs(step).max() < 0.01:
+            break
+    return float(estimate[0]), float(estimate[1])

@@ -11,6 +11,8 @@ from functools import lru_cache
 
 # Postfix breaks a longer line after 998 bytes and starts the rest with a space.
 _RELAY_FOLD = re.compile(rb"\n (?<=[^\n]{998}\n )")
+BLANKS = re.compile(rb"  +")
+_TO_SPACE = bytes(max(byte, ord(" ")) for byte in range(256))
 _BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64_ALPHABET + b"="))
 _ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bq])\?([^?\n]*+)\?=(?:[ \t]++(?==\?))?", re.I)
@@ -38,12 +40,22 @@ _KNOWN_CODECS = frozenset(aliases.values())
 
 def restored(raw: bytes, start: int, end: int, limit: int) -> bytes:
     """The first `limit` bytes of raw[start:end], the same before and after delivery."""
-    window = raw[start : min(end, start + 2 * limit + 2)]
+    window = raw[start : min(end, start + 2 * limit + 8)]
     if b"\r" in window:
         window = window.replace(b"\r", b"")
+    window = window[: limit + limit // 400 + 2]  # with room for the folds that are taken out below
     if b"\0" in window:
         window = window.replace(b"\0", b"\x80")  # as Dovecot serves it
     return _RELAY_FOLD.sub(b"", window)[:limit]
+
+
+def collapsed(text: bytes) -> bytes:
+    """With one space for each run of blanks, line ends and control characters, and none at either end."""
+    return BLANKS.sub(b" ", text.translate(_TO_SPACE)).strip()
+
+
+def utf8_cut(text: bytes, limit: int) -> bytes:
+    return text if len(text) <= limit else text[:limit].decode(errors="ignore").encode()
 
 
 def transfer_decoded(content: bytes, encoding: bytes) -> bytes:

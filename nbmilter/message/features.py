@@ -76,8 +76,8 @@ _SLOT_BITS = np.array(SLOT_BITS, np.uint32)
 _SLOT_MASK = np.array((1 << SLOT_BITS) - 1, np.uint32)
 _HIGH_MASK = np.array(_SLOT_MASK << _STRETCH_BITS)
 _GROUP_OF = np.arange(len(LAYOUT), dtype=np.uint32).repeat([stretches for stretches, _ in LAYOUT.values()])
-_SALTS = (_GROUP_OF + 1) * np.uint32(0x7FEB352D)
-_STRETCHES = np.arange(len(_GROUP_OF), dtype=np.uint32)
+# Salted by group, so that the same bytes in two groups have two slots.
+_TAGS = (_GROUP_OF * np.uint32(0x7FEB352D) & _HIGH_MASK) | np.arange(len(_GROUP_OF), dtype=np.uint32)
 _FIRST_KEYS = np.arange(len(_GROUP_OF) + 1, dtype=np.uint32) << _SLOT_BITS
 
 Hashes = NDArray[np.uint32]
@@ -120,14 +120,11 @@ def sources_of(extract: Extract) -> Sources:
     text = folded(extract.text[: 2 * _WORD_STRETCHES[-1]])
     return Sources(
         header,
-        (subject[1] + b" " + text if subject and SUBJ else text)[: _WORD_STRETCHES[-1]],
+        (subject[1] + b" " + text if subject else text)[: _WORD_STRETCHES[-1]],
         (extract.parts + extract.markup)[:_MAX_MARKUP],
         b"".join(_SENDER.findall(header)),
         b"".join(_FIELD_START.findall(header))[:_HEADER_FRAGMENT_BYTES],
     )
-
-
-SUBJ = 1
 
 
 def keys_of(sources: Sources) -> tuple[Hashes, list[int], NDArray[np.intp]]:
@@ -162,11 +159,9 @@ def keys_of(sources: Sources) -> tuple[Hashes, list[int], NDArray[np.intp]]:
     pairs[1:] += earlier[cuts[0] : cuts[-1]][:-1]
     style = style[2:] + style[: len(fragments)] * _PAIR if len(fragments) else fragments
     keys = np.concatenate((*single, in_text, pairs, fragments, style))
-    repeats = np.array(sizes)
-    keys += _SALTS.repeat(repeats)
     keys *= _MIX
     keys &= _HIGH_MASK
-    keys |= _STRETCHES.repeat(repeats)
+    keys ^= _TAGS.repeat(sizes)
     return keys, sizes, edges
 
 

@@ -2,7 +2,8 @@
 
 import re
 
-from nbmilter.message.decoding import restored, words_decoded
+from nbmilter.message.decoding import BLANKS, restored, words_decoded
+from nbmilter.message.text import visible
 
 MAX_HEADER = 8 * 1024
 # Signatures and long lists of recipients would otherwise use up the room.
@@ -38,7 +39,6 @@ _SHOWN = tuple(
     for name in (b"from", b"subject", b"to", b"reply-to", b"list-id")
 )
 _FIELD_END = re.compile(rb"\n(?![ \t])")
-_BLANKS = re.compile(rb"  +")
 _SUBJECT_TAG = re.compile(
     rb"(\nsubject: )(?:(?:\*++ ?|[\[{(])(?:possible |suspected )?(?:spam|junk)\b[^\]})*\n]{0,20}+[\]})*]++:? *+)++",
     re.I,
@@ -56,9 +56,12 @@ def evidence_fields(raw: bytes, end: int) -> bytes:
             if not name.search(header) and (found := name.search(raw, 0, end)):
                 after = _FIELD_END.search(raw, found.end(), end)
                 header += _lines(restored(raw, found.start(), after.start() if after else end, _WINDOW))
-    return _SUBJECT_TAG.sub(rb"\1", words_decoded(header))[1:]
+    header = words_decoded(header)
+    if not header.isascii():
+        header = visible(header.decode()).encode()
+    return _SUBJECT_TAG.sub(rb"\1", header)[1:]
 
 
 def _lines(header: bytes) -> bytes:
-    unfolded = _BLANKS.sub(b" ", header.replace(b"\t", b" ").replace(b"\n ", b" "))
+    unfolded = BLANKS.sub(b" ", header.replace(b"\t", b" ").replace(b"\n ", b" "))
     return b"\n".join([b"", *map(b": ".join, _FIELD.findall(unfolded))])

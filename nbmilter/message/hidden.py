@@ -12,7 +12,7 @@ _MAX_TAG = 2000
 _ZERO = rb"\s*+0(?:\.0*+)?+(?![.\d])"
 # It starts at the colon, as a pattern that starts with one fixed byte is searched for many times faster.
 _DECLARATION = re.compile(
-    rb":(?:(?<=display:)\s*+none|(?<=visibility:)\s*+hidden|(?<=\s:)\s*+(?:none|hidden)"
+    rb":(?=\s*+[nh01-])(?:(?<=display:)\s*+none|(?<=visibility:)\s*+hidden|(?<=\s:)\s*+(?:none|hidden)"
     rb"|(?<=opacity:)%s|(?<=max-height:)%s|(?:(?<=left:)|(?<=top:)|(?<=text-indent:))\s*+-\d{3}"
     rb"|(?<=font-size:)(?P<size>%s|\s*+[01](?:\.\d++)?p[xt]))" % (_ZERO, _ZERO, _ZERO)
 )
@@ -24,7 +24,8 @@ _TAG = re.compile(rb"<(/?)([a-z][a-z0-9]*+)")
 _NO_CONTENT = frozenset((b"img", b"input", b"br", b"hr", b"meta", b"link", b"body", b"html"))
 
 
-def without_hidden(source: bytes) -> bytes:
+def without_hidden(source: bytes, *, cut_short: bool = False) -> bytes:
+    """With `cut_short`, more follows the source, and an element left open is taken to close there."""
     lower = source.lower()
     kept: list[bytes] = []
     done = scanned = 0
@@ -40,6 +41,8 @@ def without_hidden(source: bytes) -> bytes:
         if end >= 0:
             kept.append(source[done : tag.end()])
             done = scanned = end
+        elif limit < 0 and cut_short:
+            return b"".join([*kept, source[done : tag.end()]])
         elif limit < 0:
             break  # it may be closed by implication, and searching on from each such tag would be quadratic
         else:

@@ -33,6 +33,14 @@ def split_html(source: bytes) -> tuple[bytes, bytes]:
     return _ENTITY.sub(lambda entity: _character(entity[0]), visible), b" ".join(filter(None, pieces))
 
 
+def left_open(source: bytes) -> bytes:
+    """What to put before the rest of a document, if this piece of it ends inside a comment, style or tag."""
+    for opening, closing in ((b"<!--", b"-->"), (b"<style", b"</style"), (b"<", b">")):
+        if source.rfind(opening) > source.rfind(closing):
+            return b"<a " if opening == b"<" else opening + b" "
+    return b""
+
+
 @lru_cache(maxsize=1024)
 def _character(entity: bytes) -> bytes:
     return unescape(entity.decode()).encode()
