@@ -138,25 +138,41 @@ def _peak(process: psutil.Process) -> int:
 
 
 def growth(work: Workload) -> str:
-    """A small site and a large one: the taught half of the corpus, then short generated lessons."""
-    rows, message = [], work.folder / "one.eml"
+    """A small site and a large one: the taught half of the corpus, then generated lessons. One worker."""
+    message = work.folder / "one.eml"
     message.write_bytes(work.unseen[0])
-    for lessons, users in SIZES:
-        data = shutil.copytree(work.trained, work.folder / f"growth{lessons}")
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as apart:  # keeps numpy out of here
+    sites = [shutil.copytree(work.trained, work.folder / f"growth{lessons}") for lessons, _ in SIZES]
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as apart:  # keeps numpy out of here
+        for data, (lessons, users) in zip(sites, SIZES, strict=True):
             apart.submit(_grow, data, lessons - len(work.lessons), users).result()
-        addressed = [
-            (work.unseen[turn % len(work.unseen)], _user(turn % users)) for turn in range(SIZES[-1][1])
+
+    with Ours(sites[0], workers=1) as small, Ours(sites[1], workers=1) as big:
+
+        def score(side, count):
+            ours, users = (small, big)[side], SIZES[side][1]
+            addressed = [(work.unseen[turn % len(work.unseen)], _user(turn % users)) for turn in range(count)]
+            return 1e6 / rate([ours], _check_for, ours.spamd, addressed)
+
+        def start(side):
+            return meter.run(NBMILTER, "--data-dir", sites[side], "check", message).wall * 1000
+
+        def disk(side):
+            return sum(path.stat().st_size for path in sites[side].iterdir()) / meter.MB
+
+        measures = [
+            ("CPU microseconds a message, as users first appear", partial(score, count=SIZES[1][1]), [0]),
+            ("the same after that", partial(score, count=len(work.unseen)), work.repeats),
+            ("`nbmilter check FILE`, milliseconds", start, work.repeats),
+            ("the daemon's memory, MB", lambda side: meter.pss((small, big)[side]), [0]),
+            ("the database, MB", disk, [0]),
         ]
-        with Ours(data) as ours:
-            first, *later = [1e6 / rate([ours], _check_for, ours.spamd, addressed) for _ in range(2)]
-            memory = meter.pss(ours)
-        starts = [meter.run(NBMILTER, "--data-dir", data, "check", message).wall * 1000 for _ in work.repeats]
-        size = sum(path.stat().st_size for path in data.iterdir()) / meter.MB
-        figures = ([first], later, starts, [memory], [size])
-        rows.append([f"{lessons:,}", f"{users:,}", *map(spread, figures)])
-    heads = ["CPU µs, a user's first message", "their next", "`check FILE`, ms", "daemon, MB", "database, MB"]
-    return table(["lessons", "users", *heads], rows)
+        rows = []
+        for what, measure, repeats in measures:
+            before, after = zip(*[(measure(0), measure(1)) for _ in repeats], strict=True)
+            rows.append([what, spread(before), spread(after), ratio(after, before)])
+    return table(
+        ["what", *(f"{lessons:,} lessons, {users:,} users" for lessons, users in SIZES), "ratio"], rows
+    )
 
 
 def _user(position):

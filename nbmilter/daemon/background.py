@@ -38,13 +38,19 @@ def run_background(settings: Settings, pulse: Pulse) -> None:
 async def _work(settings: Settings, engine: Engine, pulse: Pulse) -> None:
     stop, stop_threads = stop_event(), threading.Event()
 
+    def spare_memory() -> None:
+        if not (settings.imap or settings.web):  # nothing else here uses the model
+            engine.unload()
+
     async def follow_ledger() -> None:
         while not await _stops_within(stop, REFRESH_SECONDS):
             await asyncio.to_thread(engine.refresh)
 
     async def upkeep() -> None:
+        spare_memory()
         while not await _stops_within(stop, UPKEEP_SECONDS):
             await asyncio.to_thread(engine.upkeep)
+            spare_memory()
 
     # Imported here, so that the workers do not pay for their libraries.
     from nbmilter.web import service as web
