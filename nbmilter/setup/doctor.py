@@ -84,10 +84,10 @@ def _permissions(settings: Settings, config: Path | None) -> Iterator[Finding]:
 
 def _secret_files(settings: Settings, config: Path | None) -> set[Path]:
     logins = (settings.imap, *settings.imap.accounts) if settings.imap else ()
-    servers = (*settings.listen, *([settings.web] if settings.web else []))
-    names = [login.password_file for login in logins] + [
-        server.key or server.certificate for server in servers
-    ]
+    names = [login.password_file for login in logins]
+    names += [listener.key or listener.certificate for listener in settings.listen]
+    if settings.web:
+        names.append(settings.web.key or settings.web.certificate)
     has_password = settings.web or re.search(r"//[^/@]*:[^/@]*@|password=", settings.database or "")
     return {Path(name) for name in names if name} | ({config} if config and has_password else set())
 

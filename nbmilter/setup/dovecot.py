@@ -11,6 +11,7 @@ from nbmilter.errors import NbmilterError
 
 _SECONDS = 30.0
 _BANNER = re.compile(r"# (\d+\.\d+)\S* .*?: (/\S+)")
+_IMAP_PORT = 143
 _VERSIONS = ("2.3", "2.4")
 
 
@@ -30,6 +31,8 @@ class Dovecot:
             raise NbmilterError(
                 f"Only Dovecot {' and '.join(_VERSIONS)} can be set up. Use --no-dovecot to leave it alone."
             )
+        # 2.4 leaves these out of the full listing.
+        listing += programs.output(("doveconf", "base_dir", "libexec_dir", "listen"), _SECONDS)
         blocks: list[str] = []
         settings = []
         for line in map(str.strip, listing.splitlines()):
@@ -38,6 +41,7 @@ class Dovecot:
                 settings.append(("/".join([*blocks, name]), value.strip()))
             elif line.endswith("{"):
                 blocks.append(line.removesuffix(" {"))
+                settings.append(("/".join(blocks), ""))
             elif line == "}":
                 blocks.pop()
         return cls(banner[1], Path(banner[2]), tuple(settings))
@@ -55,16 +59,10 @@ class Dovecot:
     @property
     def system_users(self) -> bool:
         """Whether its only users are those of the operating system, whose logins have no domain."""
-        blocks: dict[str, str] = {}
-        drivers = set()
-        for path, value in self._matching(r"userdb[^/]*/.*"):
-            block, _, name = path.partition("/")
-            if name.endswith("driver") and value:
-                drivers.add(value)
-                blocks[block] = ""
-            else:  # 2.4 takes the block's name for a driver that is not given
-                blocks.setdefault(block, block.partition(" ")[2])
-        return (drivers | set(blocks.values())) - {""} == {"passwd"}
+        drivers = {value for _, value in self._matching("userdb/driver")}
+        for block, _ in self._matching("userdb [^/]+"):  # 2.4 names them, by default after their driver
+            drivers.add(self[f"{block}/driver"] or block.split()[1])
+        return drivers == {"passwd"}
 
     @property
     def missing_packages(self) -> list[str]:
@@ -81,7 +79,8 @@ class Dovecot:
         listener = "service imap-login/inet_listener imap"
         hosts = self[f"{listener}/address"] or self[f"{listener}/listen"] or self["listen"]
         reachable = {"*", "0.0.0.0", "127.0.0.1", "localhost"} & set(re.split(r"[\s,]+", hosts))
-        return int(self[f"{listener}/port"] or 0) if reachable and self[f"{listener}/haproxy"] != "yes" else 0
+        usable = reachable and self[f"{listener}/haproxy"] != "yes"
+        return int(self[f"{listener}/port"] or _IMAP_PORT) if usable else 0
 
     @property
     def inbox_namespace(self) -> str:

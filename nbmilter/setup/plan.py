@@ -64,9 +64,7 @@ class Plan:
                     f'"{word}" cannot go into service files. Use only letters, digits and ./+@_-'
                 )
         if (names := {path.name for path in self.data_dir.glob("*")}) and DATABASE_FILE not in names:
-            raise NbmilterError(
-                f"{self.data_dir} holds other files, which the service would be given. Choose an empty --data-dir."
-            )
+            raise NbmilterError(f"{self.data_dir} holds other files. Give the service an empty --data-dir.")
 
     @property
     def folder(self) -> Path:
@@ -134,6 +132,16 @@ class Plan:
     @property
     def needs_lmtp_socket(self) -> bool:
         return self.wiring.listeners[0].route.endswith(LMTP_SOCKET)
+
+    @property
+    def missing_packages(self) -> list[str]:
+        missing = self.dovecot.missing_packages if self.dovecot else []
+        return [name for name in missing if name != "dovecot-lmtpd" or self.needs_lmtp_socket]
+
+    @property
+    def dovecot_delivers(self) -> bool:
+        ways = (self.postfix[name] for name in ("virtual_transport", "mailbox_transport", "mailbox_command"))
+        return self.placement == "lmtp" or any("lmtp:" in way or "dovecot" in way for way in ways)
 
     @property
     def tls_files(self) -> list[str]:

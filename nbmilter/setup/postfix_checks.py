@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from nbmilter.config import Settings
 from nbmilter.config.mta import Address, Listener
-from nbmilter.setup.findings import Finding
+from nbmilter.setup.findings import Finding, Grade
 from nbmilter.setup.postfix import Postfix, items
 
 # RFC 5737 and RFC 3849: nobody's own networks, so a Postfix that trusts them trusts strangers.
@@ -61,7 +61,7 @@ def _connection(postfix: Postfix, listener: Listener) -> Finding:
             return Finding("ok", "postfix", f"{name} leads to {listener.address}.")
     fix = f"Run the connect.sh that `nbmilter init` wrote, or correct {parameters[0]}."
     # A transport table could lead there too, and we do not read those.
-    grade = "warning" if listener.placement == "lmtp" and postfix["transport_maps"] else "fault"
+    grade: Grade = "warning" if listener.placement == "lmtp" and postfix["transport_maps"] else "fault"
     return Finding(grade, "postfix", f"Postfix sends no mail to {listener.address}. {fix}")
 
 

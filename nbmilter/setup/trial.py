@@ -34,10 +34,10 @@ def send_test_mail(settings: Settings, recipient: str) -> Finding:
     except smtplib.SMTPDataError as error:  # this may be our own refusal, which the log will show
         refusal = f" It was answered {error.smtp_code} {error.smtp_error!r}."
     except smtplib.SMTPRecipientsRefused as error:
-        code, text = error.recipients[recipient]
+        code, reply = error.recipients[recipient]
         fix = "Name one of your users." if code >= 500 else "The mail server's log says why."
         return Finding(
-            "fault", _TOPIC, f"{entrance} refused {recipient}: {code} {text.decode(errors='replace')}. {fix}"
+            "fault", _TOPIC, f"{entrance} refused {recipient}: {code} {reply.decode(errors='replace')}. {fix}"
         )
     except (OSError, ValueError) as error:
         return Finding(
