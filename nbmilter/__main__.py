@@ -1,5 +1,23 @@
-"""`python -m nbmilter`."""
+"""Starts the `nbmilter` command."""
 
-from nbmilter.cli import main
+import atexit
+import gc
+import os
+import sys
 
-main()
+
+def main() -> None:
+    # Importing makes no garbage and exiting need not collect any. That is a fifth of a short command.
+    gc.disable()
+    atexit.register(gc.freeze)
+    # Our arrays are small: BLAS threads would only slow the start, and make forking unsafe.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+
+    from nbmilter.cli import cli
+
+    cli(prog_name="nbmilter")
+
+
+if __name__ == "__main__":
+    main()

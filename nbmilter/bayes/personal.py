@@ -38,6 +38,7 @@ class Marks(NamedTuple):
 class Correction(NamedTuple):
     spam: bool
     at: float
+    prior: float  # the site's raw score before it
     marks: Marks
     sketch: bytes | None
 
@@ -66,11 +67,12 @@ class Layer:
         liked = set(kept)
         wanted: set[int | None] = set()
         sketches = []
-        for spam, at, marks, sample in corrections:
+        for spam, at, prior, marks, sample in corrections:
             source = marks.mailing_list or marks.sender
             if spam:
                 wanted -= {marks.route, marks.verified}
-                if source and at >= kept.get(source, at):
+                # Junking what looks like spam to the site too says nothing of the list that it came through.
+                if source and at >= kept.get(source, at) and (prior < 0 or not marks.mailing_list):
                     strikes[source] += 1
                 if marks.mailing_list:
                     liked.add(marks.mailing_list)

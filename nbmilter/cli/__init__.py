@@ -1,7 +1,6 @@
 """The `nbmilter` command. Each subcommand has a module, which imports what is slow only when it runs."""
 
-import os
-import sys
+import gc
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -81,11 +80,5 @@ class _Commands(click.Group):
 @click.pass_context
 def cli(ctx: click.Context, config: Path | None, data_dir: Path | None) -> None:
     """A self-learning spam filter for Postfix and Dovecot."""
+    gc.enable()  # `__main__` turns it off for the start
     ctx.obj = ctx.with_resource(Context(config, data_dir))
-
-
-def main() -> None:
-    # Our arrays are small: BLAS threads would only slow the start, and make forking unsafe.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    cli(prog_name="nbmilter")

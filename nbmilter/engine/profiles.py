@@ -80,8 +80,8 @@ class Profiles:
 
     def _load(self, user: str) -> Layer:
         corrections = [
-            Correction(bool(spam), at, Marks(*marks), sketch)
-            for spam, at, *marks, sketch in self._store.habits.corrections(user, _CORRECTIONS)
+            Correction(bool(spam), at, prior, Marks(*marks), sketch)
+            for spam, at, prior, *marks, sketch in self._store.habits.corrections(user, _CORRECTIONS)
         ]
         junked = any(correction.spam for correction in corrections)
         return Layer.of(corrections, self._store.habits.kept(user) if junked else {}) or _NO_LAYER

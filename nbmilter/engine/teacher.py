@@ -149,8 +149,9 @@ class Teacher:
         rank, now, lesson = rank_of(source, owner), self._clock(), revision.next_id()
         surprising = is_surprising(score, spam, revision.taught)
         strength = trust.strength(owner, identity, spam, surprising)
-        if rank is Rank.WEAK:  # people open phishing too
-            strength = min(strength, WEAK)
+        if rank is Rank.WEAK:
+            # People open phishing too. Learnt as ham against the evidence, missed spam would breed more.
+            strength = 0.0 if not spam and result.trained and prior > 0 else min(strength, WEAK)
         steps = (
             self._trainer().teach(lesson, features, spam, revision.taught, strength, prior)
             if strength

@@ -8,10 +8,10 @@ class Habits:
         self._database = database
 
     def corrections(self, owner: str, most: int) -> list[Row]:
-        """Return (spam, learnt, list, sender, route, verified, sketch) of the newest ones, oldest first."""
+        """Return (spam, learnt, prior, the four marks, sketch) of the newest ones, oldest first."""
         return self._database.query(
-            "SELECT spam, learnt, list_mark, sender_mark, route_mark, verified_mark, sketch FROM lessons "
-            "WHERE owner = ? AND rank = 2 AND standing = 'live' ORDER BY id DESC LIMIT ?",
+            "SELECT spam, learnt, prior, list_mark, sender_mark, route_mark, verified_mark, sketch "
+            "FROM lessons WHERE owner = ? AND rank = 2 AND standing = 'live' ORDER BY id DESC LIMIT ?",
             (owner, most),
         )[::-1]
 

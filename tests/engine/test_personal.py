@@ -68,9 +68,22 @@ def test_junking_three_messages_of_a_list_junks_it_for_that_user_alone():
 def test_junking_the_odd_spam_on_a_list_that_the_user_goes_on_reading_keeps_the_list():
     engine = trained()
     for number in range(4):
-        engine.learn(spam(number, headers=LIST), spam=True, user=ANN, source=Source.MOVED)
+        engine.learn(ham(10 + number, headers=LIST), spam=True, user=ANN, source=Source.MOVED)
         engine.learn(ham(number, headers=LIST), spam=False, user=ANN, source=Source.READ)
     assert label(engine, ham(50, headers=LIST)) == "ham"
+
+
+def test_junking_plain_spam_that_came_through_a_list_keeps_the_list():
+    engine = trained()
+    engine.learn_all(Lesson(spam(number, headers=LIST), True, ANN) for number in range(5))
+    assert label(engine, ham(50, headers=LIST)) == "ham"
+
+
+def test_spam_that_was_merely_read_does_not_move_the_model():
+    engine = trained()
+    before = engine.check(spam(1)).score
+    engine.learn(spam(1), spam=False, user=ANN, source=Source.READ)
+    assert engine.check(spam(1)).score == before
 
 
 def test_junking_a_forgery_does_not_junk_the_real_sender():
