@@ -6,17 +6,26 @@ given a head start, so the counts have to make up for it in favour of the rarer 
 
 import math
 
-SPAM_HEAVY = 0.85
-HAM_HEAVY = 0.7
-# Up to two to one does no harm, and a class with this many lessons is not rare, however common the other.
-_HARMLESS = math.log(2)
+# The head start grows from nothing at three to one, to its most at ten to one.
+_HARMLESS = math.log(3)
+_LOPSIDED = math.log(10)
+MOST_FOR_SPAM = 1.6
+MOST_FOR_HAM = 1.2  # less, as making up for scarce spam lessons puts good mail at risk
+# A class with this many lessons is not rare, however common the other.
 _PLENTY = 3000
-_MOST_LOPSIDED = math.log(10)
-_PRIOR_LESSONS = 20
+# With fewer lessons than this, much of the rare class may be slips, which must not be amplified.
+_ENOUGH = 80
+# So much spam in a row means that people report what gets through, and teach no ham to set against it.
+SPAM_RUN = 4
 
 
-def head_start(spam: bool, taught: tuple[int, int]) -> float:
-    """What to add to a lesson's margin, given the (ham, spam) lessons so far."""
-    lean = math.log((min(taught[1], _PLENTY) + _PRIOR_LESSONS) / (min(taught[0], _PLENTY) + _PRIOR_LESSONS))
-    excess = max(min(abs(lean), _MOST_LOPSIDED) - _HARMLESS, 0) * (SPAM_HEAVY if lean > 0 else HAM_HEAVY)
-    return excess if spam == (lean > 0) else -excess
+def spam_head_start(taught: tuple[int, int], *, spam_run: bool = False) -> float:
+    """What to add to scores while learning, given the (ham, spam) lessons so far."""
+    if not min(taught):
+        return 0.0
+    lean = math.log(min(taught[1], _PLENTY) / min(taught[0], _PLENTY))
+    share = min(max(abs(lean) - _HARMLESS, 0) / (_LOPSIDED - _HARMLESS), 1)
+    head_start = share * (MOST_FOR_SPAM if lean > 0 else -MOST_FOR_HAM)
+    if spam_run:
+        head_start = MOST_FOR_SPAM
+    return head_start * min(min(taught) / _ENOUGH, 1) ** 2

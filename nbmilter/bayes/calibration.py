@@ -65,9 +65,9 @@ def fit(
     factor, shift = _regress(line - default.offset, label, prior, default.offset - _LOWEST_PRIOR / 2)
     shift += min(max(prior, _LOWEST_PRIOR), 0)
 
-    lowest_tagged = min(_TAG, np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher"))
-    if len(of_ham) * _HAM_AT_RISK < 0.5:
-        lowest_tagged = _TAG
+    lowest_tagged = _TAG
+    if len(of_ham) * _HAM_AT_RISK >= 1:
+        lowest_tagged = min(_TAG, np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher"))
     shift = min(shift, _TAG - factor * (lowest_tagged - default.offset))
     return Calibration(factor * default.slope, float(shift))
 

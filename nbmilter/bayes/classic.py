@@ -39,7 +39,14 @@ class Classic(ABC):
         return self.counts[:, -1]
 
     def weigh(
-        self, features: Sample, spam: bool, *, taught: tuple[int, int], strength: float, rehearsal: bool
+        self,
+        features: Sample,
+        spam: bool,
+        *,
+        taught: tuple[int, int],
+        strength: float,
+        rehearsal: bool,
+        head_start: float = 0.0,
     ) -> Weight:
         return (1,) if strength > 0 else ()
 

@@ -32,9 +32,20 @@ class Classifier(Protocol[F_contra]):
         ...
 
     def weigh(
-        self, features: F_contra, spam: bool, /, *, taught: tuple[int, int], strength: float, rehearsal: bool
+        self,
+        features: F_contra,
+        spam: bool,
+        /,
+        *,
+        taught: tuple[int, int],
+        strength: float,
+        rehearsal: bool,
+        head_start: float = 0.0,
     ) -> Weight:
-        """The weight that this lesson deserves now, given (ham, spam) lessons so far; () for none."""
+        """The weight that this lesson deserves now, given (ham, spam) lessons so far; () for none.
+
+        `head_start` is added to the score when judging how much there is to learn.
+        """
         ...
 
     def add(self, features: F_contra, spam: bool, weight: Weight, /) -> None:

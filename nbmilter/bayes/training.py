@@ -7,14 +7,18 @@ import random
 from collections.abc import Callable, Iterable
 from typing import Generic, NamedTuple, TypeVar
 
-from nbmilter.bayes.balance import head_start
+from nbmilter.bayes import balance
 from nbmilter.bayes.classifier import Classifier, Weight
 
 F = TypeVar("F")
 
 POOL_SIZE = 1000
+# A lesson that already scores this far on its own side adds nothing. Most do, which keeps learning cheap
+# and the ledger small.
 KNOWN = 2.6
-REHEARSALS = 3
+# Lessons of each class that are rehearsed after a mistake; fewer after a lesson that was nearly known.
+REHEARSALS = 4
+# Draws favour the newest lessons, which are most like the mail to come: half are from the newest sixth.
 RECENCY = 2.5
 
 
@@ -27,7 +31,7 @@ class Step(NamedTuple):
 
 
 class Pool(Generic[F]):
-    """The ids of the newest POOL_SIZE lessons of each class, oldest first."""
+    """The ids of the newest POOL_SIZE lessons of each class, oldest first. Ids rise with time."""
 
     def __init__(self, spam_ids: Iterable[int], ham_ids: Iterable[int], fetch: Callable[[int], F]) -> None:
         self.ids = {True: list(spam_ids)[-POOL_SIZE:], False: list(ham_ids)[-POOL_SIZE:]}
@@ -42,6 +46,11 @@ class Pool(Generic[F]):
         for ids in self.ids.values():
             if lesson in ids:
                 ids.remove(lesson)
+
+    def ends_with_spam(self, run: int) -> bool:
+        """Whether at least `run` spam lessons have come since the last ham."""
+        spam, ham = self.ids[True], self.ids[False]
+        return len(spam) >= run and bool(ham) and spam[-run] > ham[-1]
 
 
 class Trainer(Generic[F]):
@@ -58,19 +67,24 @@ class Trainer(Generic[F]):
         strength: float = 1.0,
         score: float | None = None,
     ) -> list[Step]:
-        """Apply a new lesson and return the steps taken, its own first; none if it was known already."""
+        """Apply a new lesson and return the steps taken, its own first; none if it was known already.
+
+        `taught` counts the (ham, spam) lessons before it, and `score` saves scoring it again.
+        """
         if not self.classifier.rehearses:
-            return self._step(lesson, features, spam, taught, strength, rehearsal=False)
-        margin = _margin(self.classifier.score(features) if score is None else score, spam, taught)
-        if margin > KNOWN:
+            return self._step(lesson, features, spam, taught, strength=strength)
+        spam_run = spam and self.pool.ends_with_spam(balance.SPAM_RUN)
+        head_start = balance.spam_head_start(taught, spam_run=spam_run)
+        score = self.classifier.score(features) if score is None else score
+        shortfall = _shortfall(score + head_start, spam)
+        if shortfall <= 0 or strength <= 0:
             return []
-        steps = self._step(lesson, features, spam, taught, strength, rehearsal=False)
-        if steps:
-            draw = random.Random(lesson)
-            rounds = int(REHEARSALS * min(1 - margin / KNOWN, 1) + draw.random())
-            for label in (not spam, spam) * rounds:
-                if ids := self.pool.ids[label]:
-                    steps += self._rehearse(ids[-1 - int(len(ids) * draw.random() ** RECENCY)], label, taught)
+        steps = self._step(lesson, features, spam, taught, head_start, strength)
+        draw = random.Random(lesson)
+        for label in (not spam, spam) * int(REHEARSALS * min(shortfall / KNOWN, 1) + draw.random()):
+            if ids := self.pool.ids[label]:
+                earlier = ids[-1 - int(len(ids) * draw.random() ** RECENCY)]
+                steps += self._rehearse(earlier, label, taught, head_start)
         return steps
 
     def settle(self, taught: tuple[int, int]) -> list[Step]:
@@ -79,13 +93,14 @@ class Trainer(Generic[F]):
             return []
         lessons = [(lesson, spam) for spam, ids in self.pool.ids.items() for lesson in ids]
         random.Random(sum(taught)).shuffle(lessons)
-        return [step for lesson, spam in lessons for step in self._rehearse(lesson, spam, taught)]
+        head_start = balance.spam_head_start(taught)
+        return [step for lesson, spam in lessons for step in self._rehearse(lesson, spam, taught, head_start)]
 
-    def _rehearse(self, lesson: int, spam: bool, taught: tuple[int, int]) -> list[Step]:
+    def _rehearse(self, lesson: int, spam: bool, taught: tuple[int, int], head_start: float) -> list[Step]:
         features = self.pool.fetch(lesson)
-        if _margin(self.classifier.score(features), spam, taught) > KNOWN:
+        if _shortfall(self.classifier.score(features) + head_start, spam) <= 0:
             return []
-        return self._step(lesson, features, spam, taught, 1.0, rehearsal=True)
+        return self._step(lesson, features, spam, taught, head_start, rehearsal=True)
 
     def _step(
         self,
@@ -93,16 +108,19 @@ class Trainer(Generic[F]):
         features: F,
         spam: bool,
         taught: tuple[int, int],
-        strength: float,
+        head_start: float = 0.0,
+        strength: float = 1.0,
         *,
-        rehearsal: bool,
+        rehearsal: bool = False,
     ) -> list[Step]:
-        weight = self.classifier.weigh(features, spam, taught=taught, strength=strength, rehearsal=rehearsal)
-        if not any(weight):
+        weight = self.classifier.weigh(
+            features, spam, taught=taught, strength=strength, rehearsal=rehearsal, head_start=head_start
+        )
+        if not weight:
             return []
         self.classifier.add(features, spam, weight)
         return [Step(lesson, spam, weight)]
 
 
-def _margin(score: float, spam: bool, taught: tuple[int, int]) -> float:
-    return (score if spam else -score) + head_start(spam, taught)
+def _shortfall(score: float, spam: bool) -> float:
+    return KNOWN - (score if spam else -score)

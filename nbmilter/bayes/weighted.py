@@ -12,7 +12,6 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from nbmilter.bayes.balance import head_start
 from nbmilter.bayes.classifier import Weight
 
 UNIT = 1024  # counts are in fixed point, so that a lesson can be taken out exactly
@@ -26,7 +25,7 @@ GAIN = 4.2
 # little to be sure, and a low score also makes it learn from more of its lessons.
 MATURE_STEPS = 300
 MATURING = 0.4
-_HEAD_START = 10
+_FIRST_STEPS = 10
 # A group's score is drawn this far toward that of its most spam-like opening. Spam puts its offer first
 # and its padding last.
 OPENING_SHARE = 0.6
@@ -34,13 +33,20 @@ OPENING_SHARE = 0.6
 # Each group learns mostly from its own error, so that the others can stand in when one is fooled.
 OWN_ERROR_SHARE = 0.75
 OWN_SHARPNESS = 2.9
-# How much a label is believed, against what the model makes of the message.
-WRONG_LABELS = 0.06
+# The share of wrong labels is estimated from how many lessons flatly contradicted the model, starting as
+# if FIRST_SLIPS had in FIRST_LESSONS. The more there are, the less a surprising label is believed.
+CONTRADICTION = 1.0
+FIRST_SLIPS, FIRST_LESSONS = 6, 100
 DOUBT_SHARPNESS = 3.0
-LEAST_TRUST = 0.06  # or a model that is confidently wrong could never be corrected
+# Some belief always remains, or a model that is sure and wrong could never be put right. It is
+# BENEFIT_OF_DOUBT over the share of wrong labels, and at most MOST_BENEFIT.
+BENEFIT_OF_DOUBT = 0.002
+MOST_BENEFIT = 0.2
 CREDULOUS_LESSONS = 5  # of each class, before the model's opinion is worth anything
 STEP = 4.9
 HAM_WEIGHT = 1.0
+
+_STEPS, _CONTRADICTIONS = -1, -2  # rows of `counts` after the slots
 
 
 class Grouped(Protocol):
@@ -60,8 +66,8 @@ class WeightedBayes:
         """`layout` gives each group's number of stretches and its voice."""
         stretches, self._voices = zip(*layout, strict=True)
         self._spans = list(pairwise(accumulate(stretches, initial=0)))
-        # Columns are ham and spam. The last row counts the steps taken.
-        self.counts = np.zeros(((1 << slot_bits) + 1, 2), np.int32)
+        # Columns are ham and spam. Two rows of tallies follow the slots.
+        self.counts = np.zeros(((1 << slot_bits) + 2, 2), np.int32)
 
     def score(self, features: Grouped) -> float:
         return sum(self.parts(features))
@@ -83,39 +89,51 @@ class WeightedBayes:
         return ratios * shares
 
     def weigh(
-        self, features: Grouped, spam: bool, *, taught: tuple[int, int], strength: float, rehearsal: bool
+        self,
+        features: Grouped,
+        spam: bool,
+        *,
+        taught: tuple[int, int],
+        strength: float,
+        rehearsal: bool,
+        head_start: float = 0.0,
     ) -> Weight:
-        """One weight for each group, and 1 for the count of steps."""
+        """A weight for each group, then what to add to the tallies of contradictions and of steps."""
         scores, scale = self._group_scores(features)
-        sign = 1 if spam else -1
-        margin = sign * scale * sum(voice * score for voice, score in zip(self._voices, scores, strict=True))
-        trust = 1.0
-        if min(taught) >= CREDULOUS_LESSONS:
-            trust = _logistic(DOUBT_SHARPNESS * margin + math.log((1 - WRONG_LABELS) / WRONG_LABELS))
-        if rehearsal and trust < LEAST_TRUST:
-            return ()
-        trust = max(trust, LEAST_TRUST)
-        lead = head_start(spam, taught)
-        shared = (1 - OWN_ERROR_SHARE) * _logistic(-margin - lead)
-        errors = [
-            shared + OWN_ERROR_SHARE * _logistic(-sign * OWN_SHARPNESS * score - lead) for score in scores
-        ]
-        step = UNIT * STEP * strength * trust * (1 if spam else HAM_WEIGHT)
-        # This makes a lesson move the score of a short text as far as that of a long one.
-        weights = [
-            round(step * error * (size + FEW_FEATURES) ** (DISCOUNT - 1))
-            for error, size in zip(errors, self._sizes(features), strict=True)
-        ]
-        return (*weights, 1)
+        side = 1 if spam else -1
+        score = scale * sum(voice * own for voice, own in zip(self._voices, scores, strict=True))
+        trust, least_trust = self._trust(side * score, taught)
+        if rehearsal and trust < least_trust:
+            return ()  # repeating a slip would in the end make it believed
+        step = UNIT * STEP * strength * max(trust, least_trust) * (1 if spam else HAM_WEIGHT)
+        shared_error = (1 - OWN_ERROR_SHARE) * _logistic(-side * (score + head_start))
+        weights = []
+        for own, size in zip(scores, self._sizes(features), strict=True):
+            error = shared_error + OWN_ERROR_SHARE * _logistic(-side * (OWN_SHARPNESS * own + head_start))
+            # The power makes a lesson move the score of a short text as far as that of a long one.
+            weights.append(round(step * error * (size + FEW_FEATURES) ** (DISCOUNT - 1)))
+        return (*weights, int(not rehearsal and side * score < -CONTRADICTION), 1)
 
     def add(self, features: Grouped, spam: bool, weight: Weight) -> None:
         if weight:
-            amounts = np.array(weight[:-1], np.int32).repeat(self._sizes(features))
-            np.add.at(self.counts[:, int(spam)], features.slots, amounts)
-            self.counts[-1, int(spam)] += weight[-1]
+            column, amounts = self.counts[:, int(spam)], np.array(weight, np.int32)
+            np.add.at(column, features.slots, amounts[:_CONTRADICTIONS].repeat(self._sizes(features)))
+            column[_CONTRADICTIONS:] += amounts[_CONTRADICTIONS:]
+
+    def _trust(self, margin: float, taught: tuple[int, int]) -> tuple[float, float]:
+        """The probability that a label is right, given its margin; and the least that it gets anyway."""
+        if min(taught) < CREDULOUS_LESSONS:
+            return 1.0, 0.0
+        slips = min((self._tally(_CONTRADICTIONS) + FIRST_SLIPS) / (sum(taught) + FIRST_LESSONS), 0.3)
+        trust = _logistic(DOUBT_SHARPNESS * margin - math.log(slips + 0.005))
+        return trust, min(BENEFIT_OF_DOUBT / slips, MOST_BENEFIT)
+
+    def _tally(self, row: int) -> int:
+        total: int = self.counts.item(row, 0) + self.counts.item(row, 1)
+        return total
 
     def _gain(self) -> float:
-        steps = self.counts.item(-1) + self.counts.item(-2) + _HEAD_START
+        steps = self._tally(_STEPS) + _FIRST_STEPS
         return GAIN * math.pow(steps / (steps + MATURE_STEPS), MATURING)
 
     def _sizes(self, features: Grouped) -> list[int]:
