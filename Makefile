@@ -33,13 +33,9 @@ soak: .venv/dev ## Send mail through the filter while faults are staged, and acc
 docs: .venv/dev ## Regenerate the references of commands and settings
 	$(BIN)/python -m nbmilter.cli.reference docs
 
-# Debian's Python cannot put pip in a new environment without python3-venv. Then take pip from its package.
+# Debian's Python cannot put pip in a new environment without python3-venv.
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv >/dev/null 2>&1 || { \
-	  $(PYTHON) -m venv --without-pip .venv && \
-	  root=$$($(PYTHON) -m tests.rig.packages python3-pip-whl) && \
-	  wheel=$$(echo "$${root#*: }"/usr/share/python-wheels/pip-*.whl) && \
-	  $(BIN)/python "$$wheel/pip" install --quiet --no-index "$$wheel"; }
+	$(PYTHON) -m venv .venv >/dev/null 2>&1 || $(PYTHON) -m tests.rig.bare_venv .venv
 
 .venv/runtime: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .

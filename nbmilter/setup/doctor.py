@@ -6,7 +6,7 @@ import re
 import socket
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,14 +30,7 @@ def examine(settings: Settings, config: Path | None) -> Iterator[Finding]:
     """Run every check. Root becomes the data directory's owner for good, to meet what the service meets."""
     yield from _attempt("permissions", lambda: _permissions(settings, config))
     yield from _attempt("postfix", lambda: check_postfix(settings))
-    _become_owner(Path(settings.data_dir))
-    if config and not os.access(config, os.R_OK):
-        account = pwd.getpwuid(os.geteuid()).pw_name
-        yield Finding(
-            "fault",
-            "permissions",
-            f"{account} cannot read {config}. Give the file to its group, with mode 640.",
-        )
+    yield from _become_owner(Path(settings.data_dir), config)
     checks = {"daemon": _daemon, "next hop": _next_hops, "aliases": _aliases, "imap": _imap, "model": _model}
     for topic, check in checks.items():
         yield from _attempt(topic, partial(check, settings))
@@ -51,14 +44,29 @@ def _attempt(topic: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Fin
         yield Finding("fault", topic, str(error))
 
 
-def _become_owner(data_dir: Path) -> None:
-    if os.geteuid() == 0 and data_dir.exists():
-        with suppress(KeyError):  # an owner with no name is not a service's account
-            owner = pwd.getpwuid(data_dir.stat().st_uid)
-            if owner.pw_uid:
-                os.initgroups(owner.pw_name, owner.pw_gid)
-                os.setgid(owner.pw_gid)
-                os.setuid(owner.pw_uid)
+def _become_owner(data_dir: Path, config: Path | None) -> Iterator[Finding]:
+    uid = data_dir.stat().st_uid if os.geteuid() == 0 and data_dir.exists() else 0
+    try:
+        owner = pwd.getpwuid(uid)
+    except KeyError:  # an owner with no name is not a service's account
+        return
+    if not uid:
+        return
+    os.initgroups(owner.pw_name, owner.pw_gid)
+    os.setgid(owner.pw_gid)
+    os.seteuid(uid)
+    # Python's own library and ours: we go on importing from both.
+    closed = [path for path in (os.__file__, __file__) if not os.access(path, os.R_OK, effective_ids=True)]
+    reads_settings = not config or os.access(config, os.R_OK, effective_ids=True)
+    os.seteuid(0)
+    if not reads_settings:
+        fix = f"Run: chgrp {owner.pw_gid} {config}; chmod 640 {config}"
+        yield Finding("fault", "permissions", f"{owner.pw_name} cannot read {config}. {fix}")
+    if closed:
+        text = f"{owner.pw_name} cannot read {Path(closed[0]).parent}, so these checks run as root."
+        yield Finding("warning", "permissions", f"{text} Install in /opt/nbmilter, with the system's Python.")
+    else:
+        os.setuid(uid)
 
 
 def _permissions(settings: Settings, config: Path | None) -> Iterator[Finding]:

@@ -21,11 +21,80 @@ require ["fileinto", "mailbox"];
 if header :is "X-Spam-Flag" "YES" { fileinto :create "Junk"; stop; }
 """
 
+# What the two versions spell differently.
+BASICS = {
+    "2.3": """\
+import_environment = TZ LD_LIBRARY_PATH
+mail_location = maildir:~/Maildir
+ssl_cert = <@FOLDER@/localhost.pem
+ssl_key = <@FOLDER@/localhost.key
+passdb {
+  driver = passwd-file
+  args = @FOLDER@/users
+}
+userdb {
+  driver = passwd-file
+  args = @FOLDER@/users
+}
+""",
+    "2.4": """\
+dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+import_environment {
+  LD_LIBRARY_PATH = %{env:LD_LIBRARY_PATH}
+}
+mail_driver = maildir
+mail_path = ~/Maildir
+ssl_server_cert_file = @FOLDER@/localhost.pem
+ssl_server_key_file = @FOLDER@/localhost.key
+passdb passwd-file {
+  passwd_file_path = @FOLDER@/users
+}
+userdb passwd-file {
+  passwd_file_path = @FOLDER@/users
+}
+""",
+}
+FILTERING = {
+    "2.3": """\
+auth_master_user_separator = *
+passdb {
+  driver = passwd-file
+  args = @FOLDER@/masters
+  master = yes
+  result_success = continue
+}
+protocol lmtp {
+  mail_plugins = sieve
+}
+plugin {
+  sieve_before = @FOLDER@/sieve/junk.sieve
+}
+""",
+    "2.4": """\
+auth_master_user_separator = *
+passdb masters {
+  driver = passwd-file
+  passwd_file_path = @FOLDER@/masters
+  master = yes
+  result_success = continue
+}
+protocol lmtp {
+  mail_plugins = sieve
+}
+sieve_script junk {
+  type = before
+  path = @FOLDER@/sieve/junk.sieve
+}
+""",
+}
+
 
 class Dovecot(Server):
     """Serves `users`, who all have PASSWORD, on `imap_port` (STARTTLS), `imaps_port` and `lmtp_port`.
 
-    `extra` is further lines for dovecot.conf. `folders` are created with their special-use attribute.
+    `extra` is further lines for dovecot.conf, or a dict of them by version: "2.3" on Debian 12, "2.4" on 13.
+    `folders` are created with their special-use attribute.
     `plain` leaves out the master user and Sieve, like a site that has no spam filter yet.
     """
 
@@ -35,13 +104,20 @@ class Dovecot(Server):
         self.imap_port, self.imaps_port, self.lmtp_port = free_port(), free_port(), free_port()
         self.certificates = make_certificates(self.folder)
         self.mail = self.subfolder("mail", ACCOUNT)
-        self.write("users", "".join(f"{user}:{{PLAIN}}{PASSWORD}::::::\n" for user in users))
+        self.write(
+            "users",
+            "".join(
+                f"{user}:{{PLAIN}}{PASSWORD}:{ACCOUNT.pw_uid}:{ACCOUNT.pw_gid}::{self.mail}/{user}::\n"
+                for user in users
+            ),
+        )
         self.write("masters", f"{MASTER}:{{PLAIN}}{MASTER_PASSWORD}\n")
         self.subfolder("sieve", ACCOUNT)
         self.write("sieve/junk.sieve", JUNK_RULE)
-        self.config = self.write(
-            "dovecot.conf", self._settings(folders) + ("" if plain else self._filtering()) + f"{extra}\n"
-        )
+        self.version = subprocess.check_output([self.package.program("dovecot"), "--version"], text=True)[:3]
+        parts = [BASICS, self._settings(folders), "" if plain else FILTERING, extra]
+        text = "\n".join(part if isinstance(part, str) else part[self.version] for part in parts)
+        self.config = self.write("dovecot.conf", text.replace("@FOLDER@", str(self.folder)) + "\n")
 
     def _settings(self, folders):
         modules = self.package.root / "usr/lib/dovecot"
@@ -56,7 +132,6 @@ state_dir = {self.folder}/state
 log_path = {self.log_file}
 libexec_dir = {modules}
 mail_plugin_dir = {modules}/modules
-import_environment = TZ LD_LIBRARY_PATH
 default_internal_user = {ACCOUNT.pw_name}
 default_internal_group = {group}
 default_login_user = {"daemon" if IS_ROOT else ACCOUNT.pw_name}
@@ -68,18 +143,6 @@ postmaster_address = postmaster@{site.DOMAIN}
 recipient_delimiter = +
 auth_failure_delay = 0
 mail_fsync = never
-mail_location = maildir:~/Maildir
-ssl_cert = <{self.certificates.certificate}
-ssl_key = <{self.certificates.key}
-passdb {{
-  driver = passwd-file
-  args = {self.folder}/users
-}}
-userdb {{
-  driver = passwd-file
-  args = {self.folder}/users
-  default_fields = uid={ACCOUNT.pw_uid} gid={ACCOUNT.pw_gid} home={self.mail}/%u
-}}
 service anvil {{
   chroot =
   unix_listener anvil-auth-penalty {{
@@ -108,23 +171,6 @@ service lmtp {{
 namespace inbox {{
   inbox = yes
 {mailboxes}}}
-"""
-
-    def _filtering(self):
-        return f"""\
-auth_master_user_separator = *
-passdb {{
-  driver = passwd-file
-  args = {self.folder}/masters
-  master = yes
-  result_success = continue
-}}
-protocol lmtp {{
-  mail_plugins = sieve
-}}
-plugin {{
-  sieve_before = {self.folder}/sieve/junk.sieve
-}}
 """
 
     @property

@@ -54,7 +54,7 @@ def test_from_plain_servers_with_mail_in_them_to_spam_in_junk_and_back():
         site.daemon.reload()  # the new workers have those lessons for certain
         assert [lands_in(site, spam(1)), lands_in(site, ham(1))] == ["Junk", "INBOX"]
 
-        assert site.doctor("--send-to", ANN).returncode == 0  # with the account's rights, not root's
+        assert site.doctor("--send-to", ANN).returncode == 0
         international = ham(2, subject="Grüße")
         site.postfix.send(international, [BOB], options=["BODY=8BITMIME"])
         site.postfix.run("sendmail", ANN, input=international)
