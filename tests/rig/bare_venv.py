@@ -1,6 +1,7 @@
 """`python -m tests.rig.bare_venv DIR` makes a virtual environment where python3-venv is missing."""
 
-import subprocess
+import shlex
+import shutil
 import sys
 import venv
 from pathlib import Path
@@ -8,23 +9,27 @@ from pathlib import Path
 from tests.rig.cache import Unavailable
 from tests.rig.packages import unpacked
 
+SYSTEM_AUTHORITIES = Path("/etc/ssl/certs/ca-certificates.crt")
+
 
 def main(folder: Path):
     root = unpacked("python3-pip-whl").root
     venv.create(folder, symlinks=True)
-    # The package's dependencies include the authorities' certificates if the system lacks them.
-    if certificates := list(root.glob("usr/share/ca-certificates/mozilla/*.crt")):
-        bundle = folder.absolute() / "authorities.pem"
-        bundle.write_bytes(b"\n".join(path.read_bytes() for path in certificates))
-        (folder / "pip.conf").write_text(f"[global]\ncert = {bundle}\n")
     (wheel,) = root.glob("usr/share/python-wheels/pip-*.whl")
-    subprocess.run(
-        [folder / "bin/python", wheel / "pip", "install", "--quiet", "--no-index", wheel], check=True
-    )
+    (packages,) = folder.glob("lib/python*/site-packages")
+    shutil.unpack_archive(wheel, packages, "zip")
+    if not SYSTEM_AUTHORITIES.exists():
+        # Debian's pip insists on that file. Its package, a dependency, was unpacked too.
+        bundle = folder / "authorities.pem"
+        bundle.write_bytes(b"\n".join(map(Path.read_bytes, root.glob("usr/share/ca-certificates/*/*.crt"))))
+        source = packages / "pip/_vendor/certifi/core.py"
+        source.write_text(source.read_text().replace(str(SYSTEM_AUTHORITIES), str(bundle)))
+    (folder / "bin/pip").write_text(f'#!/bin/sh\nexec {shlex.quote(str(folder))}/bin/python -m pip "$@"\n')
+    (folder / "bin/pip").chmod(0o755)
 
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]))
+        main(Path(sys.argv[1]).absolute())
     except Unavailable as reason:
         sys.exit(f"Install python3-venv, then try again: {reason}")
