@@ -15,7 +15,7 @@ WINDOW = 3000
 # Far from the boundary, mistakes die away more slowly than a straight line would have it: a few good
 # newsletters look exactly like spam. Log-odds past this point therefore grow more slowly.
 _BEND = 3.0
-_TAIL_SLOPE = 0.6
+_TAIL_SLOPE = 0.65
 
 # A run of this many lessons is a fair sample if it has both classes and is mostly judged rightly.
 _BLOCK = 64
@@ -24,11 +24,11 @@ _LEAST_OF_EACH = 30
 _LEAST_CAUGHT = 0.1  # with less, someone is teaching only the spam that got through
 
 _SURE = 6.0  # log-odds at which a contrary label is taken for a slip
-_STIFFNESS = np.diag([12.0, 2.0])  # precision of the prior on the slope's factor and on the offset
+_STIFFNESS = np.diag([150.0, 12.0])  # precision of the prior on the slope's factor and on the offset
 _TAG = math.log(0.9 / 0.1)
 # The fit may tag more than the default would only while no more than this share of recent ham is hit.
 _HAM_AT_RISK = 0.001
-_LOWEST_PRIOR = math.log(1 / 2)
+_LOWEST_PRIOR = math.log(1 / 3)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Calibration:
         return line if abs(line) <= _BEND else math.copysign(_BEND + _TAIL_SLOPE * (abs(line) - _BEND), line)
 
 
-DEFAULT = Calibration(3.0, -1.2)
+DEFAULT = Calibration(2.4, -0.5)
 
 
 def fit(
@@ -59,11 +59,9 @@ def fit(
     if (of_spam > _TAG).mean() < _LEAST_CAUGHT or np.median(of_ham) > 0:
         return default
 
-    # The fit is told the lessons' odds of spam and leaves them out of its result: they say how the site
-    # teaches. Only a moderate excess of ham is kept, as erring that way loses no mail.
-    prior = math.log(len(of_spam) / len(of_ham))
-    factor, shift = _regress(line - default.offset, label, prior, default.offset - _LOWEST_PRIOR / 2)
-    shift += min(max(prior, _LOWEST_PRIOR), 0)
+    # A great excess of ham says how the site teaches, not what it receives, so it is kept out of the line.
+    excess = min(math.log(len(of_spam) / len(of_ham)) - _LOWEST_PRIOR, 0)
+    factor, shift = _regress(line - default.offset, label, excess, default.offset)
 
     lowest_tagged = _TAG
     if len(of_ham) * _HAM_AT_RISK >= 1:
