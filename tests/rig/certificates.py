@@ -1,5 +1,6 @@
 """A throw-away certificate authority, and its certificate for localhost."""
 
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,9 +29,10 @@ def make_certificates(folder: Path) -> Certificates:
             *signer,
         ]
         command += [word for extension in extensions for word in ("-addext", extension)]
+        command += ["-config", os.devnull]  # an unpacked openssl has no settings of its own
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
-    request("authority", "keyUsage=critical,keyCertSign")
+    request("authority", "keyUsage=critical,keyCertSign", "basicConstraints=critical,CA:TRUE")
     request(
         "localhost",
         "subjectAltName=DNS:localhost,IP:127.0.0.1",
