@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 
-from nbmilter.bayes import calibration
+from nbmilter.bayes import calibration, scarcity
 from nbmilter.bayes.classifier import Weight
 from nbmilter.bayes.training import POOL_SIZE, Pool, Step, Trainer
 from nbmilter.engine.replica import Replica
@@ -133,6 +133,7 @@ class Revision:
                 # Corrections are mostly mistakes, and weak lessons mostly what we delivered: no fair sample.
                 biased = [rank != Rank.ORDINARY or s < 1 for rank, s in zip(ranks, strengths, strict=True)]
                 fitted = calibration.fit(priors, labels, biased, self._replica.model.default_calibration)
+                fitted = scarcity.raised(fitted, priors, labels, [rank == Rank.WEAK for rank in ranks])
                 self.head.slope, self.head.shift = fitted.slope, fitted.offset
         self._ledger.set_head(self.head)
 

@@ -2,11 +2,13 @@
 
 import functools
 import imaplib
+import re
 import socket
 import ssl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from imapclient import IMAPClient
@@ -29,6 +31,9 @@ _UIDS_PER_COMMAND = 700
 # imaplib refuses a line over 1 MB, so a search covers at most this many UIDs.
 _UIDS_PER_SEARCH = 80_000
 _STATUS_ITEMS = ("UIDVALIDITY", "UIDNEXT", "MESSAGES", "UNSEEN", "HIGHESTMODSEQ")
+_UID = re.compile(rb"\bUID (\d+)", re.I)
+_FLAGS = re.compile(rb"\bFLAGS \(([^)]*)\)", re.I)
+_DATE = re.compile(rb'\bINTERNALDATE "([^"]*)"', re.I)
 
 
 @contextmanager
@@ -77,7 +82,6 @@ def _connect(server: Server) -> IMAPClient:
         raise ServerError(
             f"cannot connect to {server}: {_words(error)}. Check `host`, `port` and `security`"
         ) from error
-    client.normalise_times = False
     client._imap.debug = 0  # imapclient turns on a trace of the session, secrets and mail included
     return client
 
@@ -201,17 +205,30 @@ class Connection:
         return sorted({uid for uid in found if uid >= first})
 
     def fetch(self, uids: Sequence[int], *, content: bool) -> list[Stored]:
-        items = ["FLAGS", "INTERNALDATE", *([f"BODY.PEEK[]<0.{DOWNLOAD_BYTES}>"] if content else [])]
-        stored = []
+        items = f"(FLAGS INTERNALDATE BODY.PEEK[]<0.{DOWNLOAD_BYTES}>)" if content else "(FLAGS INTERNALDATE)"
+        stored: list[Stored] = []
         for start in range(0, len(uids), _UIDS_PER_COMMAND):
+            asked = uids[start : start + _UIDS_PER_COMMAND]
+            # imapclient's own parser would take a third of a first sync's time.
             with _reading(self._open):
-                answer = self._client.fetch(list(uids[start : start + _UIDS_PER_COMMAND]), items)
-            for uid, data in answer.items():
-                date, raw = data.get(b"INTERNALDATE"), data.get(b"BODY[]<0>") or b""
-                if raw or not content:  # a message that was just expunged comes back empty
-                    received = date.timestamp() if date else time.time()
-                    stored.append(Stored(uid, _lower_case(data.get(b"FLAGS", ())), received, raw))
+                kind, answer = self._client._imap.uid("FETCH", ",".join(map(str, asked)), items)
+                if kind != "OK":
+                    raise imaplib.IMAP4.error(answer[-1])
+            found = {each.uid: each for each in _fetched(answer) if each.raw or not content}
+            stored += [found[uid] for uid in asked if uid in found]
         return stored
+
+
+def _fetched(answer: Sequence[Any]) -> Iterator[Stored]:
+    """imaplib gives a line for each message, or a (start of line, content) pair and then the line's rest."""
+    pieces = iter(answer)
+    for piece in pieces:
+        line, raw = (piece[0] + next(pieces), piece[1]) if isinstance(piece, tuple) else (piece or b"", b"")
+        uid, flags, date = _UID.search(_FLAGS.sub(b"", line)), _FLAGS.search(line), _DATE.search(line)
+        if uid and flags and date:  # without a date it is news of someone else's change
+            parsed = parsedate_tz(date[1].decode("latin-1"))
+            received = mktime_tz(parsed) if parsed else time.time()
+            yield Stored(int(uid[1]), _lower_case(flags[1].split()), received, raw)
 
 
 def _lower_case(atoms: Sequence[object]) -> frozenset[str]:

@@ -11,15 +11,23 @@ from nbmilter.imap.folders import Role
 from nbmilter.imap.memory import Found
 from nbmilter.store.sync import Progress
 
+_FEW = 20
 _CLOCK_SLACK = 600.0  # seconds by which the server's clock may be behind ours
 
 
 class Gaps:
     def __init__(self, progress: Progress, roles: dict[str, Role]) -> None:
         self.found: Counter[str] = Counter()  # in this visit, by folder
+        self.emptied: set[str] = set()  # folders that have lost a message since the last visit
         self._earlier = Counter({name: at.passed for name, at in progress.folders.items() if name in roles})
         self._progress = progress
         self._roles = roles
+
+    def could_explain(self, folder: str, arrivals: int) -> bool:
+        """Many old messages in one folder, while none left the other side, were imported and not moved."""
+        side = self._roles[folder].holds_spam
+        left = self.emptied | (self._earlier + self.found).keys()
+        return arrivals <= _FEW or any(self._roles[other].holds_spam != side for other in left)
 
     def was_moved(self, found: Found) -> bool:
         role, about, progress = found.role, found.delivery, self._progress

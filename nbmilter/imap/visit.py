@@ -111,6 +111,8 @@ class Visit:
                 self._review(folder, watched[folder], last)
                 if position != last:
                     arrivals[folder] = self._uids(folder, last.next_uid) if position.messages else []
+                    if position.messages < last.messages + position.next_uid - last.next_uid:
+                        gaps.emptied.add(folder)
                     if last.messages >= 0 and position.next_uid - last.next_uid <= _BULK:
                         gaps.found[folder] = position.next_uid - last.next_uid - len(arrivals[folder])
         # Junk comes last: a message that was copied there, and is still in INBOX too, is spam.
@@ -157,6 +159,7 @@ class Visit:
         memory, known, position = self._memory, self._progress.folders, self._positions[folder]
         last = known.get(folder, Position(position.validity, 1, role=position.role))
         in_bulk = last.messages < 0 or len(uids) > _BULK
+        may_be_moves = not in_bulk and gaps.could_explain(folder, len(uids))
         for batch in _batches(uids):
             self._step(0)
             found = self._download(folder, batch)
@@ -164,7 +167,7 @@ class Visit:
             for each in found:
                 is_new = each.delivery.copy not in memory.sightings
                 too_old = in_bulk and each.stored.received < self._progress.since and not each.role.dedicated
-                moved = is_new and not in_bulk and gaps.was_moved(each)
+                moved = is_new and may_be_moves and gaps.was_moved(each)
                 memory.meet(each, read_at=memory.now, moved=moved, too_old=too_old)
             known[folder] = replace(last, next_uid=batch[-1] + 1, messages=-1 if in_bulk else last.messages)
             memory.commit()

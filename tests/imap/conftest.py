@@ -31,6 +31,7 @@ def server():
     with Dovecot(PUBLIC, users=USERS) as dovecot:
         dovecot.unused = iter(USERS)
         yield dovecot
+        dovecot.kill()  # stopping in good order takes seconds
 
 
 class Site:

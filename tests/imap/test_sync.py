@@ -65,6 +65,17 @@ def test_first_sync_trains_a_new_site_and_says_how_well_it_does(site):
     assert command(site, "sync").output == "Learnt 0 spam and 0 ham from 1 account.\n"
 
 
+def test_spam_that_was_opened_and_left_does_not_move_a_model_that_knows_better(site):
+    fill(site, 60)
+    site.put("INBOX", spam(100), "\\Seen", tagged=False)
+    site.sync()
+    before = site.engine.check(spam(101)).score
+    site.days_later = 4
+    site.sync()
+    assert site.lessons()[-1] == "ham read"
+    assert site.engine.check(spam(101)).score == before
+
+
 def test_first_sync_is_bounded_and_takes_both_classes_from_one_period(site):
     site.configure(first_sync=10)
     for number in range(8):

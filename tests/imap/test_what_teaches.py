@@ -1,7 +1,13 @@
 """What a user does in a real mailbox, and the lesson that comes of it."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from nbmilter.engine.engine import GTUBE
+from nbmilter.envelope import Envelope, Recipient
+from nbmilter.gate import Gate
 from tests.rig.mail import ham, spam
 
 SEEN, ANSWERED, DELETED = "\\Seen", "\\Answered", "\\Deleted"
@@ -44,6 +50,18 @@ def test_old_mail_that_was_never_synced_is_a_correction_when_moved(site):
     site.move("INBOX", "Junk")
     site.sync()
     assert site.lessons() == ["spam moved"]
+
+
+def test_many_old_messages_are_corrections_when_moved_but_not_when_imported(site):
+    for number in range(25):
+        site.put("INBOX", spam(number), days_ago=100)
+    site.sync()
+    site.move("INBOX", "Junk")
+    site.sync()
+    for number in range(25, 50):
+        site.put("Junk", spam(number), days_ago=100)
+    site.sync()
+    assert site.lessons() == ["spam moved"] * 25 + ["spam junk"] * 25
 
 
 def test_a_client_that_copies_and_marks_deleted_has_moved(synced):
@@ -109,6 +127,25 @@ def test_mail_that_is_unread_or_doubted_or_deleted_is_not_ham(synced):
     for synced.days_later in (0, 10):
         synced.sync()
     assert synced.lessons() == []
+
+
+def test_a_tag_that_exim_wrote_for_us_is_known_from_the_log(synced):
+    raw = spam(body=GTUBE.decode())
+
+    async def filter_it():
+        gate, stop = Gate(synced.engine), asyncio.Event()
+        gate.record(await gate.judge(raw, Envelope(sender="", recipients=(Recipient(synced.user),))))
+        stop.set()
+        await gate.run(stop)
+
+    with ThreadPoolExecutor(1) as thread:  # another test's browser may hold this thread's loop
+        thread.submit(asyncio.run, filter_it()).result()
+    synced.put("Junk", b"X-Spam-Flag: YES\r\n" + raw)
+    synced.sync()
+    assert synced.lessons() == []
+    synced.move("Junk", "INBOX")
+    synced.sync()
+    assert synced.lessons() == ["ham moved"]
 
 
 def test_our_own_filing_teaches_only_once_it_was_read_and_left(synced):

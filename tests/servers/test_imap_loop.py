@@ -45,6 +45,7 @@ def site():
             site.until_filed("Junk", mail.spam)
             yield site
             postfix.stop()  # or the daemon would wait for its idle milter connection
+            dovecot.kill()
 
 
 class Site:
