@@ -140,7 +140,7 @@ class Plan:
 
     @property
     def dovecot_delivers(self) -> bool:
-        ways = (self.postfix[name] for name in ("virtual_transport", "mailbox_transport", "mailbox_command"))
+        ways = [*mailbox_transports(self.postfix, self.dovecot).values(), self.postfix["mailbox_command"]]
         return self.placement == "lmtp" or any("lmtp:" in way or "dovecot" in way for way in ways)
 
     @property

@@ -3,13 +3,12 @@
 import contextlib
 import os
 import re
-import subprocess
 import textwrap
 from pathlib import Path
 from unittest import mock
 
 from tests.rig.command import run
-from tests.rig.daemon import NBMILTER, Daemon
+from tests.rig.daemon import Daemon
 from tests.rig.dovecot import Dovecot
 from tests.rig.postfix import Postfix
 from tests.rig.server import ACCOUNT, free_port
@@ -45,14 +44,15 @@ class Installation(contextlib.ExitStack):
             "PATH": f"{self.dovecot.commands}{os.pathsep}{self.postfix.environment['PATH']}"
         }
 
-    def doctor(self, *options) -> subprocess.CompletedProcess:
-        """In a process of its own, as it may give up root."""
-        command = [NBMILTER, "--config", self.config, "doctor", *options]
-        return subprocess.run(command, env=self.environment, capture_output=True, text=True)
+    def run(self, *arguments, status=0):
+        """Run a command in this process. Not for a doctor that would give up root."""
+        self.postfix.backdate()
+        with mock.patch.dict(os.environ, self.environment):
+            return run(self.data_dir, "--config", self.config, *arguments, status=status)
 
     def run_init(self, data_dir: Path, *options, status=0):
-        with mock.patch.dict(os.environ, self.environment):
-            return run(data_dir, "--config", self.config, "init", *options, status=status)
+        self.data_dir = data_dir
+        return self.run("init", *options, status=status)
 
     def init(self, data_dir: Path, placement: str | None = None) -> str:
         """Run init with ports that are free, and return what it prints."""

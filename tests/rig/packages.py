@@ -56,13 +56,17 @@ class Unpacked:
             found = [path for folder in PROGRAM_FOLDERS for path in self.root.glob(f"{folder}/{name}")]
             if not found:
                 raise FileNotFoundError(f"no program {name} under {self.root}")
-            variables = self.environment | self._fonts()
+            variables = self.environment | self._fonts() | self._units()
             exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in variables.items())
             draft = own_folder(script.parent) / f"{name}.{os.getpid()}"
             draft.write_text(f'#!/bin/sh\n{exports}exec {shlex.quote(str(found[0]))} "$@"\n')
             draft.chmod(0o755)
             draft.rename(script)
         return script
+
+    def _units(self) -> dict[str, str]:
+        folders = [str(path.parent) for path in self.root.glob("**/lib/systemd/system/sysinit.target")]
+        return {"SYSTEMD_UNIT_PATH": f"{folders[0]}:"} if folders else {}
 
     def _fonts(self) -> dict[str, str]:
         fonts = self.root / "usr/share/fonts"

@@ -110,9 +110,13 @@ virtual_uid_maps = static:{ACCOUNT.pw_uid}
 virtual_gid_maps = static:{ACCOUNT.pw_gid}
 """
 
-    def launch(self):
+    def backdate(self):
+        """Spare the two seconds that Postfix waits for a file that was just written to settle."""
         for path in self.etc.iterdir():
-            os.utime(path, (1e9, 1e9))  # Postfix waits for a file that was just written to settle
+            os.utime(path, (1e9, 1e9))
+
+    def launch(self):
+        self.backdate()
         self._starts = self.log.count("daemon started")
         master = self.package.root / "usr/lib/postfix/sbin/master"
         return self.spawn([master, "-d"], env=self.environment)
@@ -125,6 +129,7 @@ virtual_gid_maps = static:{ACCOUNT.pw_gid}
 
     def run(self, program: str, *arguments, input: bytes | None = None) -> str:
         """Run one of Postfix's commands, such as postconf or sendmail, on this instance."""
+        self.backdate()
         command = [shutil.which(program, path=self.environment["PATH"]), *map(str, arguments)]
         done = subprocess.run(command, env=self.environment, input=input, capture_output=True)
         if done.returncode:

@@ -36,6 +36,10 @@ class PostgreSQL(Server):
             return False
         return True
 
+    def close(self):
+        self.stop_signal = signal.SIGQUIT  # without writing out what is about to be deleted
+        super().close()
+
     def url(self, database: str) -> str:
         return f"postgresql://nbmilter@127.0.0.1:{self.port}/{database}"
 

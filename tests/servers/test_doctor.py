@@ -12,8 +12,7 @@ from tests.rig.site import UNKNOWN
 @pytest.fixture(scope="module")
 def site(new_trained_dir):
     with Installation() as site:
-        site.data_dir = new_trained_dir()
-        site.paste(site.init(site.data_dir, "front"))
+        site.paste(site.init(new_trained_dir(), "front"))
         site.start_servers()
         site.start_daemon()
         yield site
@@ -31,16 +30,11 @@ def edited(path, pattern, replacement):
 
 
 def faults(site, *options):
-    done = site.doctor(*options)
-    found = dict(re.findall(r"(?m)^fault +([a-z ]+): +(.*)", done.stdout))
-    assert done.returncode == bool(found), done.stdout + done.stderr
-    return found
+    return dict(re.findall(r"(?m)^fault +([a-z ]+): +(.*)", site.run("doctor", *options, status=1).stdout))
 
 
 def test_working_site_has_no_fault(site):
-    done = site.doctor()
-    assert done.returncode == 0
-    assert {line.split()[0] for line in done.stdout.splitlines()} == {"ok"}
+    assert {line.split()[0] for line in site.run("doctor").stdout.splitlines()} == {"ok"}
 
 
 def test_open_relay_behind_the_front_proxy(site):
@@ -82,7 +76,7 @@ def test_what_others_can_read(site, name, mode, fix):
     path.chmod(mode)
     found = faults(site)
     path.chmod(original)
-    assert found == {"permissions": found["permissions"]}
+    assert list(found) == ["permissions"]
     assert f"{fix} {path}" in found["permissions"]
 
 
@@ -93,7 +87,7 @@ def test_test_mail_to_an_unknown_user(site):
 def test_site_that_was_never_connected(tmp_path):
     with Installation() as site:
         site.init(tmp_path / "data", "milter")
-        done = site.doctor()
+        done = site.run("doctor", status=1)
         assert "connect.sh" in faults(site)["postfix"]
         assert "systemctl start nbmilter" in done.stdout
         assert "tags nothing until it has 50 of each" in done.stdout

@@ -1,5 +1,6 @@
 """`nbmilter init` and its scripts, on real servers."""
 
+import re
 import subprocess
 from contextlib import closing
 
@@ -54,7 +55,7 @@ def test_from_plain_servers_with_mail_in_them_to_spam_in_junk_and_back():
         site.daemon.reload()  # the new workers have those lessons for certain
         assert [lands_in(site, spam(1)), lands_in(site, ham(1))] == ["Junk", "INBOX"]
 
-        assert site.doctor("--send-to", ANN).returncode == 0
+        assert "tagged as spam" in site.daemon.run("doctor", "--send-to", ANN)
         international = ham(2, subject="Grüße")
         site.postfix.send(international, [BOB], options=["BODY=8BITMIME"])
         site.postfix.run("sendmail", ANN, input=international)
@@ -148,6 +149,31 @@ def test_what_would_harm_the_site_is_refused_in_one_line(site, tmp_path, main, o
     assert cause in done.stderr
     assert len(done.stderr.splitlines()) == 1
     assert not site.folder.exists()
+
+
+def test_system_users_get_delivery_by_dovecot_unless_procmail_runs(site, tmp_path):
+    driver = {"2.3": r"userdb \{\n[^}]*", "2.4": r"userdb passwd-file \{\n[^}]*"}[site.dovecot.version]
+    system = {"2.3": "userdb {\n  driver = passwd\n", "2.4": "userdb passwd {\n"}[site.dovecot.version]
+    site.dovecot.config.write_text(re.sub(driver, system, site.dovecot.config.read_text()))
+    append(site.postfix.etc / "main.cf", "virtual_mailbox_domains =\nmydestination = example.test")
+    report = site.run_init(tmp_path, "--dry-run").stdout
+    assert "mailbox_transport = nbmilter:" in report
+    assert "auth_username_format" in report
+
+    append(site.postfix.etc / "main.cf", "mailbox_command = procmail")
+    report = site.run_init(tmp_path, "--dry-run").stdout
+    assert report.startswith("Placement: milter")
+    assert "stay in INBOX" in report
+    assert not site.folder.exists()
+
+
+def test_behind_postscreen_the_filter_is_set_on_its_smtpd(site, tmp_path):
+    master = site.postfix.etc / "master.cf"
+    screened = "inet n - n - 1 postscreen\nsmtpd pass - - n - - smtpd -o smtpd_helo_required=yes"
+    master.write_text(master.read_text().replace("inet n - n - - smtpd", screened))
+    entry = printed_lines(site.init(tmp_path, "proxy-filter"), "Postfix, master.cf")
+    assert "smtpd pass - - n - - smtpd\n  -o smtpd_helo_required=yes\n  -o smtpd_proxy_filter=" in entry
+    assert "postscreen" not in entry
 
 
 def test_folder_with_other_files_is_not_given_to_the_service(site, tmp_path):

@@ -78,11 +78,8 @@ def test_score_is_the_one_that_check_gives(site, placement):
     with Engine.open(config=site.config) as engine:
         score = engine.check(seen, ANN).score
         assert engine.check(stored, ANN).score == score
-    found = site.daemon.wait_for(
-        lambda: re.findall(rf"to=<{ANN}> score=(\S+)", site.daemon.log)[-1:] == [f"{score:.2f}"],
-        f"the score {score}",
-    )
-    assert found
+    logged = f"to=<{ANN}> score={score:.2f} "
+    site.daemon.wait_for(lambda: logged in site.daemon.log, logged)
 
 
 def test_recipients_with_different_verdicts(site, placement):
@@ -135,19 +132,17 @@ def test_held_copy_makes_no_bounce_and_is_released_to_the_inbox(site):
     site.postfix.send(message, [ANN, CAROL])
     assert arrival(site, ANN, message)[0] == "INBOX"
     assert copies(site, CAROL, message) == 0
-    (held,) = map(json.loads, site.daemon.run("quarantine", "list", "--json").splitlines())
+    (held,) = map(json.loads, site.run("quarantine", "list", "--json").stdout.splitlines())
     assert held["recipient"] == CAROL
 
-    site.daemon.run("quarantine", "release", held["id"])
+    site.run("quarantine", "release", held["id"])
     assert arrival(site, CAROL, message)[0] == "INBOX"
     assert [copies(site, user, message) for user in (ANN, CAROL)] == [1, 1]
     assert site.postfix.outgoing() == []
 
 
 def test_doctor_finds_no_fault_and_proves_the_path(site):
-    done = site.doctor("--send-to", ANN)
-    assert done.returncode == 0, done.stdout
-    assert f"tagged as spam for {ANN}" in done.stdout
+    assert f"tagged as spam for {ANN}" in site.run("doctor", "--send-to", ANN).stdout
     assert site.dovecot.delivered(ANN, b"GTUBE")[0] == "Junk"
 
 
