@@ -1,6 +1,5 @@
 """`nbmilter check`."""
 
-import json
 import sys
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
@@ -29,6 +28,8 @@ def check(context: Context, paths: tuple[str, ...], user: str, as_json: bool, ex
     The score is the log-odds of spam. The exit status is 0 if everything could be checked, whatever the
     verdicts.
     """
+    import json
+
     from nbmilter.engine.parallel import cores, spread
     from nbmilter.mailfiles import MailFiles
     from nbmilter.policy import ENOUGH_LESSONS

@@ -1,7 +1,5 @@
 """`nbmilter demo`: see the filter work, without a mail server."""
 
-import shlex
-import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +31,9 @@ def demo(directory: Path, once: bool) -> None:
     It listens on loopback, delivers into a Maildir, and touches nothing outside its directory. The sample
     is model-written, so the result says nothing about accuracy on real mail.
     """
+    import shlex
+    import signal
+
     from nbmilter.setup.demo import HOST, RECIPIENT, Demo
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the daemon is stopped too

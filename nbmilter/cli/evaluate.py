@@ -1,17 +1,15 @@
 """`nbmilter eval`."""
 
-import json
 import math
 import os
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import click
 
 from nbmilter.cli.context import Context
-from nbmilter.cli.learn import holds_no_ham, LabelledPaths
+from nbmilter.cli.learn import LabelledPaths, holds_no_ham
 from nbmilter.cli.output import Skipped, progress
 from nbmilter.errors import NbmilterError
 from nbmilter.text import counted
@@ -86,6 +84,9 @@ def evaluate(
     neither read nor changed. INDEX has a line "ham PATH" or "spam PATH" for each message, in order. Mail
     given by --spam and --ham is shuffled.
     """
+    import json
+    from dataclasses import asdict
+
     from nbmilter.engine import Engine
     from nbmilter.evaluate import baselines as others
     from nbmilter.evaluate.online import Feedback, run_online

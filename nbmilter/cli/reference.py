@@ -1,6 +1,5 @@
 """Writes the references of commands and settings from the code: `python -m nbmilter.cli.reference docs`."""
 
-import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -73,6 +72,8 @@ def _parts(kind: Any) -> Iterator[Any]:
 
 
 def _default(field: inspect.Field) -> str:
+    import json
+
     if field.required:
         return "required"
     if field.default in (msgspec.NODEFAULT, None, (), "") or isinstance(field.default, msgspec.Struct):
