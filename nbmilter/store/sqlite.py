@@ -49,7 +49,9 @@ class SQLite(Database):
     def _connection(self) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._thread, "connection", None)
         if connection is None:
-            connection = sqlite3.connect(self._path or ":memory:", _WAIT_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(
+                self._path or ":memory:", timeout=_WAIT_SECONDS, isolation_level=None
+            )
             for pragma in _PRAGMAS:
                 connection.execute(f"PRAGMA {pragma}")
             self._thread.connection = connection
