@@ -28,7 +28,7 @@ _STIFFNESS = np.diag([150.0, 12.0])  # precision of the prior on the slope's fac
 _TAG = math.log(0.9 / 0.1)
 # The fit may tag more than the default would only while no more than this share of recent ham is hit.
 _HAM_AT_RISK = 0.001
-_LOWEST_PRIOR = math.log(1 / 3)
+_LOWEST_PRIOR = math.log(1 / 3)  # spam to ham
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ def fit(
 
     lowest_tagged = _TAG
     if len(of_ham) * _HAM_AT_RISK >= 1:
-        lowest_tagged = min(_TAG, np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher"))
+        lowest_tagged = min(_TAG, float(np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher")))
     shift = min(shift, _TAG - factor * (lowest_tagged - default.offset))
     return Calibration(factor * default.slope, float(shift))
 

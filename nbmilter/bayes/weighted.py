@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from nbmilter.bayes.classifier import Weight
 
 UNIT = 1024  # counts are in fixed point, so that a lesson can be taken out exactly
-SMOOTHING = 2.0
+SMOOTHING = 2.0  # added to both counts: an unseen feature says nothing, a rare one little
 
 # Features of one group are correlated, so n of them count as only n ** (1 - DISCOUNT) independent ones.
-DISCOUNT = 0.7
+DISCOUNT = 0.75
 FEW_FEATURES = 35  # added to n, so that a handful of features cannot speak as loudly as a whole text
-GAIN = 4.2
+GAIN = 5.5  # makes a score of 1 about as sure as log-odds of 1, while learning
 # A young model's scores are shrunk, by (steps / (steps + MATURE_STEPS)) ** MATURING: it has seen too
 # little to be sure, and a low score also makes it learn from more of its lessons.
 MATURE_STEPS = 300
@@ -31,20 +31,22 @@ _FIRST_STEPS = 10
 OPENING_SHARE = 0.6
 
 # Each group learns mostly from its own error, so that the others can stand in when one is fooled.
-OWN_ERROR_SHARE = 0.75
-OWN_SHARPNESS = 2.9
+OWN_ERROR_SHARE = 0.65
+OWN_SHARPNESS = 3.2  # one group's score is about a third of the whole
 # The share of wrong labels is estimated from how many lessons flatly contradicted the model, starting as
 # if FIRST_SLIPS had in FIRST_LESSONS. The more there are, the less a surprising label is believed.
 CONTRADICTION = 1.0
 FIRST_SLIPS, FIRST_LESSONS = 6, 100
+UNSEEN_SLIPS, MOST_SLIPS = 0.005, 0.3
 DOUBT_SHARPNESS = 3.0
 # Some belief always remains, or a model that is sure and wrong could never be put right. It is
 # BENEFIT_OF_DOUBT over the share of wrong labels, and at most MOST_BENEFIT.
 BENEFIT_OF_DOUBT = 0.002
 MOST_BENEFIT = 0.2
 CREDULOUS_LESSONS = 5  # of each class, before the model's opinion is worth anything
-STEP = 4.9
-HAM_WEIGHT = 1.0
+
+STEP = 3.75
+HAM_WEIGHT = 1.2  # offsets the lean toward spam that heeding the opening brings
 
 _STEPS, _CONTRADICTIONS = -1, -2  # rows of `counts` after the slots
 
@@ -83,10 +85,11 @@ class WeightedBayes:
         for (first, last), voice in zip(self._spans, self._voices, strict=True):
             start, ends = bounds[first], [end for end in bounds[first + 1 : last + 1] if end > bounds[first]]
             if ends:
-                opening = max(ends, key=lambda end: ratios[start:end].sum() * _discount(end - start))  # noqa: B023
+                opening = max(ends, key=lambda end: ratios[start:end].sum() * _discount(end - start))
                 for end, share in ((opening, OPENING_SHARE), (ends[-1], 1 - OPENING_SHARE)):
                     shares[start:end] += scale * voice * share * _discount(end - start)
-        return ratios * shares
+        shares *= ratios
+        return shares
 
     def weigh(
         self,
@@ -102,7 +105,9 @@ class WeightedBayes:
         scores, scale = self._group_scores(features)
         side = 1 if spam else -1
         score = scale * sum(voice * own for voice, own in zip(self._voices, scores, strict=True))
-        trust, least_trust = self._trust(side * score, taught)
+        trust, least_trust = self._trust(side * score, sum(taught))
+        if min(taught) < CREDULOUS_LESSONS and not rehearsal:
+            trust = 1.0
         if rehearsal and trust < least_trust:
             return ()  # repeating a slip would in the end make it believed
         step = UNIT * STEP * strength * max(trust, least_trust) * (1 if spam else HAM_WEIGHT)
@@ -120,12 +125,10 @@ class WeightedBayes:
             np.add.at(column, features.slots, amounts[:_CONTRADICTIONS].repeat(self._sizes(features)))
             column[_CONTRADICTIONS:] += amounts[_CONTRADICTIONS:]
 
-    def _trust(self, margin: float, taught: tuple[int, int]) -> tuple[float, float]:
+    def _trust(self, margin: float, lessons: int) -> tuple[float, float]:
         """The probability that a label is right, given its margin; and the least that it gets anyway."""
-        if min(taught) < CREDULOUS_LESSONS:
-            return 1.0, 0.0
-        slips = min((self._tally(_CONTRADICTIONS) + FIRST_SLIPS) / (sum(taught) + FIRST_LESSONS), 0.3)
-        trust = _logistic(DOUBT_SHARPNESS * margin - math.log(slips + 0.005))
+        slips = (self._tally(_CONTRADICTIONS) + FIRST_SLIPS) / (lessons + FIRST_LESSONS)
+        trust = _logistic(DOUBT_SHARPNESS * margin - math.log(min(slips + UNSEEN_SLIPS, MOST_SLIPS)))
         return trust, min(BENEFIT_OF_DOUBT / slips, MOST_BENEFIT)
 
     def _tally(self, row: int) -> int:

@@ -15,6 +15,7 @@ BLANKS = re.compile(rb"  +")
 _TO_SPACE = bytes(max(byte, ord(" ")) for byte in range(256))
 _BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64_ALPHABET + b"="))
+_MAX_RUNS = 2000
 _ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bq])\?([^?\n]*+)\?=(?:[ \t]++(?==\?))?", re.I)
 
 # Labels that Python lacks, or takes for a narrower charset than mail readers do. Text labelled ASCII or
@@ -64,7 +65,7 @@ def transfer_decoded(content: bytes, encoding: bytes) -> bytes:
     if encoding != b"base64":
         return content
     # Some senders pad every line, some none, and a window may end anywhere.
-    runs = filter(None, content.translate(None, _NOT_BASE64).split(b"="))
+    runs = filter(None, content.translate(None, _NOT_BASE64).split(b"=", _MAX_RUNS)[:_MAX_RUNS])
     return b"".join(binascii.a2b_base64((run[:-1] if len(run) % 4 == 1 else run) + b"==") for run in runs)
 
 

@@ -40,6 +40,8 @@ class Extract:
 
 
 def extract(raw: bytes) -> Extract:
+    if raw.find(b"\n") < 0:  # saved with the line ends of the classic Mac OS
+        raw = raw[:MAX_ENCODED_BYTES].replace(b"\r", b"\n")
     end = header_end(raw, 0)
     body = _Body()
     body.read(raw, end)

@@ -102,7 +102,7 @@ class Sources(NamedTuple):
 
 def features(extract: Extract) -> Features:
     keys = keys_of(sources_of(extract))[0]
-    keys.sort()
+    keys.sort()  # by slot, then by stretch
     slots = keys >> _STRETCH_BITS
     is_first = np.empty(len(slots), bool)
     is_first[:1] = True
@@ -110,17 +110,19 @@ def features(extract: Extract) -> Features:
     keys <<= _SLOT_BITS
     keys |= slots
     keys = keys.compress(is_first)
-    keys.sort()
+    keys.sort()  # by stretch, then by slot
     return Features(keys & _SLOT_MASK, keys.searchsorted(_FIRST_KEYS).tolist())
 
 
 def sources_of(extract: Extract) -> Sources:
     header = b"\n" + folded(extract.header)[:_MAX_HEADER]
-    subject = _SUBJECT.search(header)
     text = folded(extract.text[: 2 * _WORD_STRETCHES[-1]])
+    # The subject also opens the text: there it gains from all that has been learnt of the same words.
+    if subject := _SUBJECT.search(header):
+        text = subject[1] + b" " + text
     return Sources(
         header,
-        (subject[1] + b" " + text if subject else text)[: _WORD_STRETCHES[-1]],
+        text[: _WORD_STRETCHES[-1]],
         (extract.parts + extract.markup)[:_MAX_MARKUP],
         b"".join(_SENDER.findall(header)),
         b"".join(_FIELD_START.findall(header))[:_HEADER_FRAGMENT_BYTES],
@@ -128,41 +130,43 @@ def sources_of(extract: Extract) -> Sources:
 
 
 def keys_of(sources: Sources) -> tuple[Hashes, list[int], NDArray[np.intp]]:
-    """A key for every item in order, the number of items in each stretch, and the edges of the words."""
+    """A key for every item in LAYOUT's order, the number in each stretch, and the edges of the words."""
     header, text, markup, sender, field_starts = sources
     buffer = header.translate(_HEADER_BYTES) + b" ".join((b"", text, markup, b"")).translate(_TEXT_BYTES)
     words, edges, before = _words(buffer)
-    cuts = [len(header) + min(end, len(text) + 1) for end in (0, *_WORD_STRETCHES[:-1], len(text) + 1)]
-    cuts = edges[::2].searchsorted(cuts).tolist()
-    in_header, in_text, in_markup = words[: cuts[0]], words[cuts[0] : cuts[-1]], words[cuts[-1] :]
+    text_ends = _stretch_ends(_WORD_STRETCHES, len(text) + 1)
+    cuts = edges[::2].searchsorted([len(header) + end for end in text_ends]).tolist()
+    in_text, in_markup = words[cuts[0] : cuts[-1]], words[cuts[-1] :]
+    pairs = in_text.copy()  # the first word has none before it
+    pairs[1:] += in_text[:-1] * _PAIR
 
-    is_name = before[: cuts[0]] == ord("\n")
-    is_name[:1] = True
-    names = in_header.compress(is_name)
-    salted = in_header + (names * _MIX).take(is_name.cumsum() - 1)
-    earlier = words * _PAIR
     opening = text[: _FRAGMENT_STRETCHES[-1]]
-    fragments, style = _fragments(opening), _fragments(opening.translate(_STYLE_BYTES) + b"  ")
-    single = (
-        _fragments(sender),
-        salted,
-        salted[1:] + earlier[: len(salted)][:-1],
-        np.concatenate((names, names[1:] + names[:-1] * _PAIR)),
-        _fragments(field_starts),
-        in_markup,
-    )
+    fragments = _fragments(opening)
+    looks = _fragments(opening.translate(_STYLE_BYTES) + b"  ")
+    style = looks[2:] + looks[:-2] * _PAIR
+
+    whole = (_fragments(sender), *_of_header(words[: cuts[0]], before), _fragments(field_starts), in_markup)
     word_sizes = [end - start for start, end in pairwise(cuts)]
-    fragment_cuts = [min(end, len(fragments)) for end in (0, *_FRAGMENT_STRETCHES)]
-    fragment_sizes = [end - start for start, end in pairwise(fragment_cuts)]
-    sizes = [*map(len, single), *word_sizes, *word_sizes, *fragment_sizes, *fragment_sizes]
-    pairs = in_text.copy()
-    pairs[1:] += earlier[cuts[0] : cuts[-1]][:-1]
-    style = style[2:] + style[: len(fragments)] * _PAIR if len(fragments) else fragments
-    keys = np.concatenate((*single, in_text, pairs, fragments, style))
+    fragment_sizes = [end - start for start, end in pairwise(_stretch_ends(_FRAGMENT_STRETCHES, len(style)))]
+    sizes = [*map(len, whole), *word_sizes, *word_sizes, *fragment_sizes, *fragment_sizes]
+    keys = np.concatenate((*whole, in_text, pairs, fragments, style))
     keys *= _MIX
     keys &= _HIGH_MASK
     keys ^= _TAGS.repeat(sizes)
     return keys, sizes, edges
+
+
+def _stretch_ends(stretches: tuple[int, ...], size: int) -> list[int]:
+    return [0, *[end if end < size else size for end in stretches[:-1]], size]
+
+
+def _of_header(words: Hashes, before: NDArray[np.uint8]) -> tuple[Hashes, Hashes, Hashes]:
+    """The header's words and their pairs, each salted by its field's name; and the names with theirs."""
+    is_name = before[: len(words)] == ord("\n")
+    is_name[:1] = True
+    names = words.compress(is_name)
+    salted = words + (names * _MIX).take(is_name.cumsum() - 1)
+    return salted, salted[1:] + words[:-1] * _PAIR, np.concatenate((names, names[1:] + names[:-1] * _PAIR))
 
 
 def _words(buffer: bytes) -> tuple[Hashes, NDArray[np.intp], NDArray[np.uint8]]:

@@ -40,7 +40,8 @@ _SHOWN = tuple(
 )
 _FIELD_END = re.compile(rb"\n(?![ \t])")
 _SUBJECT_TAG = re.compile(
-    rb"(\nsubject: )(?:(?:\*++ ?|[\[{(])(?:possible |suspected )?(?:spam|junk)\b[^\]})*\n]{0,20}+[\]})*]++:? *+)++",
+    rb"(\nsubject: )(?:(?:\*++ ?|[\[{(])(?:possible |suspected )?(?:spam|junk)\b"
+    rb"[^\]})*\n]{0,20}+[\]})*]++:? *+)++",
     re.I,
 )
 

@@ -10,9 +10,10 @@ from html import unescape
 
 # Tags that do not break a word: "vi<b></b>agra" reads as one.
 _INLINE = rb"(?:[abius]|font|span|strong|em|small|big|sub|sup|wbr)[\s>/]"
+# A comment; an element whose content is not shown; an inline tag; or another tag and, as a separator, its ">".
 _PIECE = re.compile(
     rb"<(?:!--(?:-?>|(?:[^-]++|-(?!-!?>))*+(?:--!?>)?)"
-    rb"|((?:style|script)\b(?:[^<]++|<(?!/s(?:tyle|cript)))*+)"
+    rb"|((?:style|script|title)\b(?:[^<]++|<(?!/(?:style|script|title)))*+)"
     rb"|(?=/?" + _INLINE + rb")([^>]*+)>?"
     rb"|([a-z/!?][^>]*+)(>?))",
     re.I,
@@ -23,7 +24,7 @@ _ENTITY = re.compile(rb"&(?:#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[a-zA-Z][a-zA-Z0-9
 
 def split_html(source: bytes) -> tuple[bytes, bytes]:
     """The visible text and the insides of the tags."""
-    pieces = _PIECE.split(source)
+    pieces = _PIECE.split(source)  # text, then the pattern's four groups, and so on; unused ones are None
     text: list[bytes] = [b""] * (2 * (len(pieces) // _STRIDE) + 1)
     text[::2] = pieces[::_STRIDE]
     text[1::2] = pieces[4::_STRIDE]

@@ -13,6 +13,7 @@ from nbmilter.message.decoding import restored
 # After this many parts, those with no content are passed over in bulk, so they cannot hide what follows.
 MAX_PARTS = 1000
 MAX_LATE_PARTS = 100
+LAST_RESORT = 4096  # bytes at the end of a message with still more parts, which are taken for text
 # A boundary that never comes costs a scan to the end of the message.
 MAX_MISSING_BOUNDARIES = 8
 # RFC 2046 5.1.1 allows 70 characters. A longer one is known by its start, which no relay folds.
@@ -102,6 +103,7 @@ def walk(raw: bytes, body: int) -> Iterator[Part]:
             delimiters.append(raw[end:start][:MAX_BOUNDARY].rstrip())
         # A boundary may hold a colon, and then the next delimiter would pass for a field.
         body = start if raw.startswith(b"--", start) else header_end(raw, start)
+    yield Part(b"", b"", b"", b"", max(body, len(raw) - LAST_RESORT), len(raw))
 
 
 def is_message(kind: bytes) -> bool:

@@ -14,14 +14,14 @@ PLAIN_WINDOW = 6 * 1024
 HTML_WINDOW = 48 * 1024
 ENOUGH_TEXT = 1024
 # Otherwise the part is searched chunk by chunk. Blanks and comments pass quickly; tags and entities do
-# not, so once a message has had this many, only the end of each further part is searched.
+# not, so once a message has had this many, only the end of a part is searched, and at twice as many none.
 CHUNK = 128 * 1024
-MAX_TAGS = 200_000
+MAX_WORK = 200_000
 
-_LOOKS_LIKE_HTML = re.compile(rb"\s*+<(?:html|!doctype html|body|head)", re.I)
-# Zero-width and direction marks, soft hyphens, loose accents and variation selectors.
+# Zero-width and direction marks, soft hyphens, loose accents, variation selectors and language tags.
 _INVISIBLE = re.compile(
-    "[\u00ad\u0300-\u036f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
+    "[\u00ad\u0300-\u036f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff"
+    "\U000e0000-\U000e01ef]"
 )
 _WIDE_BLANK = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u2800\u3000\u3164]")
 
@@ -30,17 +30,16 @@ class TextReader:
     """Reads the parts of one message, which share one budget of work."""
 
     def __init__(self) -> None:
-        self._tags = 0
+        self._work = 0
 
     def read(self, raw: bytes, part: Part) -> tuple[bytes, bytes]:
         """The part's visible text and its markup."""
-        if self._tags > 2 * MAX_TAGS:
+        if self._work > 2 * MAX_WORK:
             return b"", b""
-        size = HTML_WINDOW if part.kind == b"text/html" else PLAIN_WINDOW
+        is_html = part.kind == b"text/html"
+        size = HTML_WINDOW if is_html else PLAIN_WINDOW
         window = restored(raw, part.start, part.end, size)
-        content = _decoded(window, part)
-        is_html = part.kind == b"text/html" or bool(_LOOKS_LIKE_HTML.match(content))
-        text, markup = self._shown(content, is_html, cut_short=len(window) == size)
+        text, markup = self._shown(_decoded(window, part), is_html, cut_short=len(window) == size)
         if len(window) == size and len(text) < ENOUGH_TEXT:
             text, markup = self._search(raw, part, is_html)
         return utf8_cut(text, MAX_PART_TEXT), utf8_cut(markup, MAX_MARKUP)
@@ -49,7 +48,7 @@ class TextReader:
         text = markup = still_open = b""
         start = part.start
         while start < part.end and len(text) < MAX_PART_TEXT:
-            if self._tags > MAX_TAGS and part.end - start > CHUNK:
+            if self._work > MAX_WORK and part.end - start > CHUNK:
                 start, still_open = _line_end(raw, part.end - CHUNK, part.end), b""
             end = _line_end(raw, start + CHUNK, part.end)
             content = still_open + _decoded(restored(raw, start, end, 2 * CHUNK), part)
@@ -61,11 +60,11 @@ class TextReader:
     def _shown(self, content: bytes, is_html: bool, *, cut_short: bool) -> tuple[bytes, bytes]:
         markup = b""
         if is_html:
-            self._tags += content.count(b"<") + content.count(b"&")
+            self._work += content.count(b"<") + content.count(b"&")
             content, markup = split_html(without_hidden(content, cut_short=cut_short))
         content = collapsed(content)
         if not content.isascii():
-            self._tags += len(content) // 16  # these may all be invisible, and cost as much
+            self._work += len(content) // 16  # invisible characters are slow to remove too
             content = collapsed(visible(content.decode()).encode())
         return content, markup
 

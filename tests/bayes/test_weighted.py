@@ -1,0 +1,139 @@
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nbmilter.bayes.calibration import DEFAULT
+from nbmilter.bayes.training import Pool, Trainer
+from nbmilter.bayes.weighted import WeightedBayes
+from nbmilter.message.extract import Extract
+from nbmilter.message.features import LAYOUT, SLOT_BITS, features
+
+_letters = random.Random(0)
+COMMON, HAM, SPAM = (
+    ["".join(_letters.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(300)] for _ in range(3)
+)
+TAGGED = np.log(9)
+
+
+def text(spam, number):
+    draw = random.Random(f"{spam} {number}")
+    return " ".join(draw.choice(draw.choice([COMMON, SPAM if spam else HAM])) for _ in range(60))
+
+
+def of_text(body):
+    return features(Extract(b"", body.encode()))
+
+
+def message(spam, number):
+    return of_text(text(spam, number))
+
+
+class Site:
+    def __init__(self, labels=()):
+        self.model = WeightedBayes(SLOT_BITS, LAYOUT.values())
+        self.lessons, self.steps, self.taught = [], [], [0, 0]
+        self.trainer = Trainer(self.model, Pool((), (), self.lessons.__getitem__))
+        for number, spam in enumerate(labels):
+            self.teach(message(spam, number), spam)
+
+    def teach(self, lesson, spam, strength=1.0):
+        number = len(self.lessons)
+        self.lessons.append(lesson)
+        steps = self.trainer.teach(number, lesson, spam, tuple(self.taught), strength)
+        self.trainer.pool.add(number, spam)
+        self.taught[spam] += 1
+        self.steps += steps
+        return steps
+
+    def tags(self, lesson):
+        return DEFAULT.log_odds(self.model.score(lesson)) > TAGGED
+
+    def tagged(self, spam):
+        return np.mean([self.tags(message(spam, -number)) for number in range(1, 51)])
+
+
+MIXED = [False, True] * 100
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return Site(MIXED).model
+
+
+def test_an_empty_model_and_an_empty_message_have_no_opinion(trained):
+    assert Site().model.score(message(True, 0)) == 0
+    assert trained.score(of_text("")) == 0
+
+
+@given(st.lists(st.sampled_from(COMMON + HAM + SPAM), max_size=900))
+def test_parts_and_contributions_add_up_to_the_score(trained, words):
+    lesson = of_text(" ".join(words))
+    score = trained.score(lesson)
+    assert sum(trained.parts(lesson)) == pytest.approx(score)
+    assert trained.contributions(lesson).sum() == pytest.approx(score, abs=1e-3)
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=12), st.randoms(use_true_random=False))
+def test_steps_are_undone_exactly_in_any_order(labels, draw):
+    site = Site(labels)
+    assert site.model.counts.any()
+    draw.shuffle(site.steps)
+    for lesson, spam, weight in site.steps:
+        site.model.add(site.lessons[lesson], spam, tuple(-part for part in weight))
+    assert not site.model.counts.any()
+
+
+def test_the_same_lessons_give_the_same_steps():
+    assert Site(MIXED).steps == Site(MIXED).steps
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        MIXED,
+        sorted(MIXED),
+        sorted(MIXED, reverse=True),
+        ([True] * 10 + [False]) * 80,
+        ([False] * 10 + [True]) * 80,
+    ],
+    ids=["mixed", "ham first", "spam first", "ten spam to one", "ten ham to one"],
+)
+def test_the_order_and_mix_of_lessons_do_not_decide_the_result(labels):
+    site = Site(labels)
+    site.trainer.settle(tuple(site.taught))
+    assert site.tagged(False) == 0
+    assert site.tagged(True) >= 0.9
+
+
+def test_known_mail_adds_nothing():
+    site = Site(MIXED)
+    lesson = message(True, -1)
+    taken = [len(site.teach(lesson, True)) for _ in range(30)]
+    assert taken[-10:] == [0] * 10
+
+
+def test_a_weak_lesson_counts_for_less():
+    strong, weak = (Site().teach(message(False, 0), False, strength)[0].weight for strength in (1, 0.5))
+    assert max(weak) == pytest.approx(max(strong) / 2, abs=1)
+
+
+def test_one_wrong_label_is_doubted_but_a_few_reports_are_believed():
+    site = Site(MIXED)
+    campaign = [of_text(f"{text(False, -99)} {number}") for number in range(6)]
+    site.teach(campaign[0], True)
+    assert not site.tags(campaign[-1])
+    for copy in campaign[1:5]:
+        site.teach(copy, True)
+    assert site.tags(campaign[-1])
+    assert site.tagged(False) == 0
+
+
+def test_good_words_count_for_less_after_the_offer_than_before_it(trained):
+    offer, padding = text(True, -1), " ".join(HAM)
+    alone, after, before = (
+        trained.score(of_text(body)) for body in (offer, f"{offer} {padding}", f"{padding} {offer}")
+    )
+    assert alone - after < (alone - before) * 0.7
