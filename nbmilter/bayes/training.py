@@ -15,7 +15,7 @@ F = TypeVar("F")
 POOL_SIZE = 1000
 # A lesson that already scores this far on its own side adds nothing. Most do, which keeps learning cheap
 # and the ledger small.
-KNOWN = 2.4
+KNOWN = 2.6
 # Lessons of each class that are rehearsed after a mistake; fewer after a lesson that was nearly known.
 REHEARSALS = 6
 # Draws favour the newest lessons, which are most like the mail to come: half are from the newest sixth.

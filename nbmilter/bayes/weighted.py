@@ -28,7 +28,7 @@ MATURING = 0.4
 _FIRST_STEPS = 10
 # A group's score is drawn this far toward that of its most spam-like opening. Spam puts its offer first
 # and its padding last.
-OPENING_SHARE = 0.6
+OPENING_SHARE = 0.65
 
 # Each group learns mostly from its own error, so that the others can stand in when one is fooled.
 OWN_ERROR_SHARE = 0.65

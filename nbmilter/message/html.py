@@ -10,7 +10,7 @@ from html import unescape
 
 # Tags that do not break a word: "vi<b></b>agra" reads as one.
 _INLINE = rb"(?:[abius]|font|span|strong|em|small|big|sub|sup|wbr)[\s>/]"
-# A comment; an element whose content is not shown; an inline tag; or another tag and, as a separator, its ">".
+# A comment; an element whose content is not shown; an inline tag; or another tag and, to part words, its ">".
 _PIECE = re.compile(
     rb"<(?:!--(?:-?>|(?:[^-]++|-(?!-!?>))*+(?:--!?>)?)"
     rb"|((?:style|script|title)\b(?:[^<]++|<(?!/(?:style|script|title)))*+)"
