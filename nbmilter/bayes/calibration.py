@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 WINDOW = 3000
 
 # Far from the boundary, mistakes die away more slowly than a straight line would have it: a few good
-# newsletters look exactly like spam. Log-odds past this point therefore grow more slowly.
-_BEND = 3.0
-_TAIL_SLOPE = 0.65
+# newsletters look exactly like spam. Log-odds past this point (99%) therefore grow more slowly.
+_BEND = 4.6
+_TAIL_SLOPE = 0.45
 
 # A run of this many lessons is a fair sample if it has both classes and is mostly judged rightly.
 _BLOCK = 64
@@ -27,7 +27,8 @@ _SURE = 6.0  # log-odds at which a contrary label is taken for a slip
 _STIFFNESS = np.diag([150.0, 12.0])  # precision of the prior on the slope's factor and on the offset
 _TAG = math.log(0.9 / 0.1)
 # The fit may tag more than the default would only while no more than this share of recent ham is hit.
-_HAM_AT_RISK = 0.001
+_HAM_AT_RISK = 0.002
+_HAM_TO_SHOW_IT = 1000
 _LOWEST_PRIOR = math.log(1 / 3)  # spam to ham
 
 
@@ -38,10 +39,10 @@ class Calibration:
 
     def log_odds(self, raw: float) -> float:
         line = self.slope * raw + self.offset
-        return line if abs(line) <= _BEND else math.copysign(_BEND + _TAIL_SLOPE * (abs(line) - _BEND), line)
+        return line if line <= _BEND else _BEND + _TAIL_SLOPE * (line - _BEND)
 
 
-DEFAULT = Calibration(2.4, -0.5)
+DEFAULT = Calibration(2.7, -0.8)
 
 
 def fit(
@@ -64,7 +65,7 @@ def fit(
     factor, shift = _regress(line - default.offset, label, excess, default.offset)
 
     lowest_tagged = _TAG
-    if len(of_ham) * _HAM_AT_RISK >= 1:
+    if len(of_ham) >= _HAM_TO_SHOW_IT:
         lowest_tagged = min(_TAG, float(np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher")))
     shift = min(shift, _TAG - factor * (lowest_tagged - default.offset))
     return Calibration(factor * default.slope, float(shift))
