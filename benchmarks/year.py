@@ -169,7 +169,7 @@ def main():
     parser.add_argument("--order", default="index", choices=["index", "shuffled"])
     parser.add_argument("--corrected", type=float, nargs="+", default=[0.7, 0.05], help="shares of mistakes")
     parser.add_argument("--expire", action="store_true", help="let lessons expire after a quarter")
-    parser.add_argument("--seeds", type=int, default=1, help="years to pool, with other choices by the users")
+    parser.add_argument("--seeds", type=int, default=3, help="years to pool, with other choices by the users")
     parser.add_argument("--svg", type=Path, help="draw the monthly curves into this file")
     options = parser.parse_args()
     mail = labelled(options.corpus, options.order)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from nbmilter.bayes.calibration import Calibration
 
-_WINDOW = 1500  # lessons
-_SCARCE = 0.1  # the share of spam among them
+_WINDOW = 1000  # lessons
+_SCARCE = 0.1  # the share of spam in the newer half of them
 # Weak lessons show that these are people's mailboxes, and not an admin's files taught one class at a time.
 _LEAST_WEAK = 0.25
 _LEAST_HAM = 200
@@ -30,7 +30,11 @@ def raised(fitted: Calibration, scores: ArrayLike, spam: ArrayLike, weak: ArrayL
     raw = np.asarray(scores, float)[-_WINDOW:]
     is_spam, is_weak = np.asarray(spam, bool)[-_WINDOW:], np.asarray(weak, bool)[-_WINDOW:]
     kept, read = raw[~is_spam & ~is_weak], raw[~is_spam & is_weak]
-    if len(kept) < _LEAST_HAM or len(read) < _LEAST_WEAK * len(raw) or is_spam.mean() >= _SCARCE:
+    if (
+        len(kept) < _LEAST_HAM
+        or len(read) < _LEAST_WEAK * len(raw)
+        or is_spam[-_WINDOW // 2 :].mean() >= _SCARCE
+    ):
         return fitted
     near, far = np.quantile(kept, [1 - _NEAR, 1 - _FAR])
     end = far + (far - near) * math.log(_FAR / _AT_RISK) / math.log(_NEAR / _FAR)

@@ -6,7 +6,8 @@ from nbmilter.store import Store
 from nbmilter.store.ledger import LessonRow, Standing
 
 DAY = 86400
-# The newest lessons of a class never expire: spam lessons grow scarce once the filter is good.
+# This many lessons of each class never expire. Of spam it is the newest: they grow scarce once the filter is
+# good. Of ham it is those that looked most like spam, or the old spam would claim their senders and lists.
 FLOOR = 500
 # The oldest lessons carry the most weight, so few go at once and the pool is rehearsed after each round.
 _ROUND_SHARE = 0.05
@@ -35,7 +36,7 @@ def _due(store: Store, now: float, life: float) -> list[LessonRow]:
     for spam, live in ((False, head.ham), (True, head.spam)):
         most = min(live - FLOOR, int(live * _ROUND_SHARE), _ROUND_MOST)
         if most > 0:
-            due += store.ledger.oldest(spam, now - life, now - _CORRECTION_LIFE * life, most)
+            due += store.ledger.oldest(spam, now - life, now - _CORRECTION_LIFE * life, most, spare=FLOOR)
     return due
 
 

@@ -151,7 +151,8 @@ class Teacher:
         strength = trust.strength(owner, identity, spam, surprising)
         if rank is Rank.WEAK:
             # People open phishing too. Learnt as ham against the evidence, missed spam would breed more.
-            strength = 0.0 if not spam and result.trained and prior > 0 else min(strength, WEAK)
+            doubted = not spam and result.trained and max(prior, score) > 0
+            strength = 0.0 if doubted else min(strength, WEAK)
         steps = (
             self._trainer().teach(lesson, features, spam, revision.taught, strength, prior)
             if strength

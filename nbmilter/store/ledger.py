@@ -161,12 +161,19 @@ class Ledger:
         )
         return [lesson for (lesson,) in reversed(rows)]
 
-    def oldest(self, spam: bool, before: float, corrections_before: float, most: int) -> list[LessonRow]:
-        """Return the oldest live lessons of a class from before the given times, corrections last."""
+    def oldest(
+        self, spam: bool, before: float, corrections_before: float, most: int, *, spare: int
+    ) -> list[LessonRow]:
+        """Return the oldest live lessons of a class from before the given times, corrections last.
+
+        The `spare` ham lessons that looked most like spam are left out.
+        """
         rows = self._database.query(
             f"{_LESSONS} WHERE standing = 'live' AND spam = ? "
-            "AND learnt < CASE WHEN rank = 2 THEN ? ELSE ? END ORDER BY rank / 2, id LIMIT ?",
-            (spam, corrections_before, before, most),
+            "AND learnt < CASE WHEN rank = 2 THEN ? ELSE ? END AND id NOT IN ("
+            " SELECT id FROM lessons WHERE standing = 'live' AND spam = 0 AND strength > 0"
+            " ORDER BY prior DESC, id DESC LIMIT ?) ORDER BY rank / 2, id LIMIT ?",
+            (spam, corrections_before, before, 0 if spam else spare, most),
         )
         return [LessonRow(*row) for row in rows]
 

@@ -22,7 +22,7 @@ def threshold(kept, read, spam=()):
 
 
 def test_the_threshold_comes_down_to_where_good_mail_ends():
-    lowered = threshold(scores(-1.8, 700), scores(-1.8, 800, 1))
+    lowered = threshold(scores(-1.8, 500), scores(-1.8, 500, 1))
     assert lowered < 1
     assert (scores(-1.8, seed=2) > lowered).mean() < 0.005
 
@@ -30,25 +30,25 @@ def test_the_threshold_comes_down_to_where_good_mail_ends():
 def test_losing_sight_of_tagged_ham_does_not_lower_it_again_and_again():
     lowered, lost = math.inf, []
     for seed in range(100):
-        seen = scores(-1.4, 1400, seed)
+        seen = scores(-1.4, 1000, seed)
         lost.append((seen >= lowered).mean())
         seen = seen[seen < lowered]
-        lowered = threshold(seen[:700], seen[700:])
+        lowered = threshold(seen[:500], seen[500:])
     assert 0 < np.mean(lost[50:]) < 0.005
 
 
 def test_mail_that_the_model_knows_nothing_about_is_never_tagged():
-    assert threshold(scores(-9, 700), scores(-9, 800)) > 0
+    assert threshold(scores(-9, 500), scores(-9, 500)) > 0
 
 
 @pytest.mark.parametrize(
     "lessons",
     [
-        pytest.param((scores(-3, 600), scores(-3, 600), scores(2, 300)), id="spam is still taught"),
+        pytest.param((scores(-3, 400), scores(-3, 400), scores(2, 200)), id="spam is still taught"),
         pytest.param((scores(-3, 1500), []), id="an admin teaches files of ham"),
-        pytest.param((scores(-3, 50), scores(-3, 1400)), id="little mail is kept"),
-        pytest.param((scores(0, 700), scores(-3, 800)), id="kept mail scores high"),
-        pytest.param((scores(-3, 700), scores(0.5, 800)), id="read mail scores high"),
+        pytest.param((scores(-3, 50), scores(-3, 950)), id="little mail is kept"),
+        pytest.param((scores(0, 500), scores(-3, 500)), id="kept mail scores high"),
+        pytest.param((scores(-3, 500), scores(0.5, 500)), id="read mail scores high"),
     ],
 )
 def test_the_fitted_line_stands_when(lessons):

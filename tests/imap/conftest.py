@@ -20,15 +20,17 @@ PUBLIC = """
 namespace public {
   type = public
   prefix = Public.
-  location = maildir:~/Public
+  %s
   subscriptions = no
 }
 """
+PLACES = {"2.3": "location = maildir:~/Public", "2.4": "mail_driver = maildir\n  mail_path = ~/Public"}
 
 
 @pytest.fixture(scope="package")
 def server():
-    with Dovecot(PUBLIC, users=USERS) as dovecot:
+    public = {version: PUBLIC % place for version, place in PLACES.items()}
+    with Dovecot(public, users=USERS) as dovecot:
         dovecot.unused = iter(USERS)
         yield dovecot
         dovecot.kill()  # stopping in good order takes seconds
