@@ -14,6 +14,8 @@ from tests.rig.postfix import Postfix
 from tests.rig.postgresql import PostgreSQL
 from tests.rig.training import train
 
+os.environ.pop("COLUMNS", None)  # else the width of the terminal would decide what tables show
+
 hypothesis.settings.register_profile(
     "quick",
     max_examples=50,

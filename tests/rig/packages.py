@@ -12,6 +12,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,20 +53,20 @@ class Unpacked:
     def program(self, name: str) -> Path:
         """A script that becomes the program, with `environment` set."""
         script = self.root / "launch" / name
-        if not script.exists():
-            found = [path for folder in PROGRAM_FOLDERS for path in self.root.glob(f"{folder}/{name}")]
-            if not found:
-                raise FileNotFoundError(f"no program {name} under {self.root}")
-            variables = self.environment | self._fonts() | self._units()
-            exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in variables.items())
-            draft = own_folder(script.parent) / f"{name}.{os.getpid()}"
-            draft.write_text(f'#!/bin/sh\n{exports}exec {shlex.quote(str(found[0]))} "$@"\n')
-            draft.chmod(0o755)
-            draft.rename(script)
+        found = [path for folder in PROGRAM_FOLDERS for path in self.root.glob(f"{folder}/{name}")]
+        if not found:
+            raise FileNotFoundError(f"no program {name} under {self.root}")
+        variables = self.environment | self._fonts() | self._units()
+        exports = "".join(f"export {key}={shlex.quote(value)}\n" for key, value in variables.items())
+        draft = own_folder(script.parent) / f"{name}.{threading.get_native_id()}"
+        draft.write_text(f'#!/bin/sh\n{exports}exec {shlex.quote(str(found[0]))} "$@"\n')
+        draft.chmod(0o755)
+        draft.rename(script)
         return script
 
     def _units(self) -> dict[str, str]:
-        folders = [str(path.parent) for path in self.root.glob("**/lib/systemd/system/sysinit.target")]
+        units = [self.root / lib / "systemd/system/sysinit.target" for lib in ("lib", "usr/lib")]
+        folders = [str(path.parent) for path in units if path.exists()]
         return {"SYSTEMD_UNIT_PATH": f"{folders[0]}:"} if folders else {}
 
     def _fonts(self) -> dict[str, str]:
@@ -73,10 +74,11 @@ class Unpacked:
         if not fonts.exists():
             return {}
         settings = self.root / "fonts.conf"
-        settings.write_text(
-            f"<fontconfig><dir>{fonts}</dir><dir>/usr/share/fonts</dir>"
-            f"<cachedir>{self.root}/font-cache</cachedir></fontconfig>"
-        )
+        if not settings.exists():
+            settings.write_text(
+                f"<fontconfig><dir>{fonts}</dir><dir>/usr/share/fonts</dir>"
+                f"<cachedir>{self.root}/font-cache</cachedir></fontconfig>"
+            )
         return {"FONTCONFIG_FILE": str(settings)}
 
 

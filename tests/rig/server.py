@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from tests.rig.cache import cache
 
 PATIENCE = 60.0  # seconds; only a failing test waits this long
@@ -53,6 +55,14 @@ def accepts(address: int | str | Path) -> bool:
     tcp = isinstance(address, int)
     with socket.socket(socket.AF_INET if tcp else socket.AF_UNIX) as probe:
         return probe.connect_ex(("127.0.0.1", address) if tcp else str(address)) == 0
+
+
+def _lives_in(group: int, process: psutil.Process) -> bool:
+    try:
+        ended = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
+        return not ended and os.getpgid(process.pid) == group
+    except (ProcessLookupError, psutil.NoSuchProcess):
+        return False
 
 
 class Server:
@@ -126,8 +136,13 @@ class Server:
         process, self.process = self.process, None
         if process is None:
             return None
-        with contextlib.suppress(ProcessLookupError):
+        children = []
+        with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
+            if process.returncode is None:
+                children = psutil.Process(process.pid).children(recursive=True)
             os.killpg(process.pid, signal.SIGKILL)
+        # A dying child still holds the listening socket.
+        wait_for(lambda: not any(_lives_in(process.pid, child) for child in children), "its children to end")
         return process.wait()
 
     def restart(self):
