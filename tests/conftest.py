@@ -1,7 +1,9 @@
 """Fixtures that tests of any package may use. The servers themselves are in tests/rig/."""
 
+import ctypes.util
 import os
 import shutil
+from unittest import mock
 
 import hypothesis
 import pytest
@@ -9,7 +11,7 @@ import pytest
 from tests.rig.cache import Unavailable
 from tests.rig.certificates import make_certificates
 from tests.rig.dovecot import Dovecot
-from tests.rig.packages import tool
+from tests.rig.packages import tool, unpacked
 from tests.rig.postfix import Postfix
 from tests.rig.postgresql import PostgreSQL
 from tests.rig.training import train
@@ -78,7 +80,9 @@ def browser():
     """Headless Chromium, driven by Playwright's synchronous API."""
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
+    # Playwright's own Node.js needs a library that a minimal Debian lacks.
+    libraries = {} if ctypes.util.find_library("atomic") else unpacked("libatomic1").environment
+    with mock.patch.dict(os.environ, libraries), sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=tool("chromium"), args=["--disable-gpu", "--disable-quic"]
         )
