@@ -17,6 +17,7 @@ _PLENTY = 3000
 _ENOUGH = 80
 # So much spam in a row means that people report what gets through, and teach no ham to set against it.
 SPAM_RUN = 4
+FOR_SPAM_RUN = 1.9
 
 
 def spam_head_start(taught: tuple[int, int], *, spam_run: bool = False) -> float:
@@ -27,5 +28,5 @@ def spam_head_start(taught: tuple[int, int], *, spam_run: bool = False) -> float
     share = min(max(abs(lean) - _HARMLESS, 0) / (_LOPSIDED - _HARMLESS), 1)
     head_start = share * (MOST_FOR_SPAM if lean > 0 else -MOST_FOR_HAM)
     if spam_run:
-        head_start = MOST_FOR_SPAM
+        head_start = FOR_SPAM_RUN
     return head_start * min(min(taught) / _ENOUGH, 1) ** 2

@@ -68,7 +68,7 @@ def fit(
     if len(of_ham) >= _HAM_TO_SHOW_IT:
         lowest_tagged = min(_TAG, float(np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher")))
     shift = min(shift, _TAG - factor * (lowest_tagged - default.offset))
-    return Calibration(factor * default.slope, float(shift))
+    return Calibration(factor * default.slope, shift)
 
 
 def _in_mixed_runs(line: NDArray[np.float64], label: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -84,8 +84,8 @@ def _regress(
 ) -> tuple[float, float]:
     """Logistic regression by Fisher scoring, drawn toward (1, offset), allowing for wrong labels."""
     sure = np.abs(x + offset) > _SURE
-    slips = (np.count_nonzero((x[sure] + offset > 0) != label[sure]) + 0.1) / (np.count_nonzero(sure) + 100)
-    slips = min(slips, _MOST_WRONG)
+    contrary = (x[sure] + offset > 0) != label[sure]
+    slips = min((int(contrary.sum()) + 0.1) / (len(contrary) + 100), _MOST_WRONG)
     design = np.stack((x, np.ones_like(x)))
     start = np.array([1.0, offset])
     estimate = start.copy()
