@@ -8,7 +8,9 @@ import os
 import resource
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psutil
 
 from nbmilter.config import Settings
 from nbmilter.config.imap import ImapSettings
@@ -27,6 +29,15 @@ def timed():
     seconds, wall, cpu = [], time.perf_counter(), time.process_time()
     yield seconds
     seconds += [time.perf_counter() - wall, time.process_time() - cpu]
+
+
+def server_seconds(dovecot):
+    """The CPU time of all Dovecot's processes so far, those that have ended too."""
+    master, seconds = psutil.Process(dovecot.process.pid), 0.0
+    for process in master.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(process.cpu_times()[:4])
+    return seconds + sum(master.cpu_times()[:4])
 
 
 def fill(dovecot, users):
@@ -64,10 +75,12 @@ def main():
         print(f"First sync: {count:,} lessons, {count / wall:,.0f} a second, {count / cpu:,.0f} a CPU-second")
         print(tally.trial_result(Settings().threshold))
         sync(dovecot, data_dir, users)
-        for _ in range(3):
+        for _ in range(2):
+            before = server_seconds(dovecot)
             tally, wall, cpu = sync(dovecot, data_dir, users)
             assert not tally.lessons
             print(f"Pass over {len(users)} unchanged accounts: {wall:.2f} s, {cpu:.2f} s of CPU")
+            print(f"  and {server_seconds(dovecot) - before:.2f} s of Dovecot's")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"Peak memory {peak:.0f} MB; load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 

@@ -10,6 +10,7 @@ from nbmilter.config.imap import ImapSettings
 from nbmilter.errors import NbmilterError
 from nbmilter.imap.checks import check_logins, check_password
 from nbmilter.imap.sweep import Sweep
+from tests.rig.cache import Unavailable
 from tests.rig.dovecot import MASTER, MASTER_PASSWORD, PASSWORD, Dovecot
 from tests.rig.mail import spam
 from tests.rig.server import free_port
@@ -50,6 +51,8 @@ def test_a_single_account_teaches_as_its_user(site, source, monkeypatch, caplog)
 def test_a_command_supplies_an_oauth2_token(site):
     # Dovecot checks a bearer token against the passdb, where the password stands in for it.
     with Dovecot("auth_mechanisms = xoauth2", users=[site.user]) as server:
+        if server.version != "2.3":
+            raise Unavailable("Dovecot 2.4 checks tokens only against an OAuth2 server")
         account = {"login": site.user, "token_command": f"echo {PASSWORD}"}
         site.configure(**NO_MASTER, port=server.imap_port, security="none", accounts=[account])
         assert site.sync().synced == 1
