@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from benchmarks.speed import meter
-from benchmarks.speed.figures import table
-from benchmarks.speed.workload import SETTLE_SECONDS, with_attachment
+from benchmarks.speed.figures import spread, table
+from benchmarks.speed.workload import cost, with_attachment
 from tests.rig.hostile import HOSTILE
 from tests.rig.mail import ham, spam
 from tests.rig.packages import tool
@@ -19,16 +19,20 @@ from tests.rig.training import train
 OVER_THE_LIMIT = {"65 MB, over the size limit": lambda: spam(0) + (b"x" * 78 + b"\r\n") * 852_000}
 
 
+def measure(site, message, recipients=(ANN,)):
+    codes = []
+    spent = cost([site], lambda _, raw: codes.extend(site.send("front", raw, *recipients)), None, [message])
+    return codes[0], spent
+
+
 def messages(site):
     rows = []
     for kind, make in (HOSTILE | OVER_THE_LIMIT).items():
-        message = make()
-        with meter.metered(site) as cost:
-            (code,) = site.send("front", message, ANN)
+        code, spent = measure(site, make())
         tagged = code == 250 and is_tagged(site.front_hop.accepted[-1].message)
-        rows.append([kind, f"{code}{', tagged' * tagged}", f"{cost.wall:.2f} s", f"{cost.cpu:.2f} s"])
+        rows.append([kind, f"{code}{', tagged' * tagged}", f"{spent.wall:.2f} s", f"{spent.cpu:.2f} s"])
         assert site.send("front", ham(1), ANN) == [250]
-    return table(["message", "answer", "wall time, both ends included", "our CPU time"], rows)
+    return table(["message", "answer", "wall time", "our CPU time"], rows)
 
 
 def crowd(site):
@@ -55,12 +59,10 @@ def crowd(site):
 def growth(site):
     def cpu(message, count):
         recipients = [f"user{number}@{DOMAIN}" for number in range(count)]
-        with meter.metered(site) as cost:
-            for _ in range(5):
-                assert site.send("front", message, *recipients) == [250]
-            time.sleep(SETTLE_SECONDS)
+        runs = [measure(site, message, recipients) for _ in range(3)]
+        assert {code for code, _ in runs} == {250}
         site.front_hop.accepted.clear()
-        return f"{cost.cpu * 200:.0f} ms"
+        return spread([1000 * spent.cpu for _, spent in runs], " ms")
 
     rows = [[f"{size} MB", "1", cpu(with_attachment(size), 1)] for size in (5, 50)]
     rows += [["1 KB", f"{count:,}", cpu(ham(), count)] for count in (100, 1000)]

@@ -5,6 +5,7 @@ Processes are killed in the first half only. The second half shows whether memor
 
 import contextlib
 import itertools
+import re
 import sys
 import time
 from collections import Counter
@@ -15,6 +16,7 @@ from tests.faults.trial import SENDERS, Trial
 from tests.rig.postgresql import PostgreSQL
 
 _SAMPLES = 5
+_TRACEBACK = re.compile(r"^.*\nTraceback.*\n(?: .*\n)*.*", re.MULTILINE)
 
 
 @click.command(help=__doc__)
@@ -43,7 +45,7 @@ def main(messages, fault_count, seed, postgresql, plant_loss):
             if done % 20 == 0:
                 print(f"{trial.books.letters:,} messages, {done} faults", file=sys.stderr)
         audit = trial.audit()
-        tracebacks = sum(host.daemon.log.count("Traceback") for host in trial.hosts)
+        tracebacks = [found for host in trial.hosts for found in _TRACEBACK.findall(host.daemon.log)]
     print(
         f"{audit.messages:,} messages and {trial.struck.total()} faults in {time.monotonic() - started:.0f} s"
     )
@@ -53,11 +55,8 @@ def main(messages, fault_count, seed, postgresql, plant_loss):
     print("\nAfter messages   memory (PSS)   open files")
     for count, memory, files in samples:
         print(f"{count:14,} {memory / 1e6:11.1f} MB {files:12}")
-    print(
-        f"\n{tracebacks} tracebacks in the log, {len(audit.problems)} problems",
-        *audit.problems[:50],
-        sep="\n",
-    )
+    print(f"\n{len(tracebacks)} tracebacks in the log", *tracebacks[:3], sep="\n")
+    print(f"{len(audit.problems)} problems", *audit.problems[:50], sep="\n")
     sys.exit(bool(audit.problems))
 
 

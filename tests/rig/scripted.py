@@ -15,6 +15,7 @@ from tests.rig.server import PATIENCE, free_port
 from tests.rig.site import ANN, DOMAIN, SENDER
 
 HANG_UP = object()
+_LENIENT_END = re.compile(rb"\n\.\r?\n")
 OFFERS = ("PIPELINING", "8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES", "XFORWARD NAME ADDR HELO IDENT")
 
 
@@ -84,6 +85,7 @@ class _Server(socketserver.ThreadingTCPServer):
 
 class _Dialogue(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
+    rbufsize = 65536
 
     def handle(self):
         self.hop = self.server.hop
@@ -127,11 +129,17 @@ class _Dialogue(socketserver.StreamRequestHandler):
                 self._reply(verb, line, "503 5.5.1 Not now")
 
     def _receive(self, transaction, lmtp):
-        lines = []
-        while (line := self._line()) not in (b".\r\n", b".\n"):
-            lines.append(line.removeprefix(b"."))
+        data, end = bytearray(b"\n"), None
+        while not end:
+            known = len(data)
+            data += self.rfile.peek()
+            if len(data) == known:
+                raise EOFError
+            end = _LENIENT_END.search(data, max(known - 3, 0))
+            self.rfile.read((end.end() if end else len(data)) - known)
+        message = bytes(data[: end.start() + 1]).replace(b"\n.", b"\n")[1:]
         for rcpts in [[rcpt] for rcpt in transaction.rcpts] if lmtp else [transaction.rcpts]:
-            copy = Transaction(transaction.mail, transaction.before, rcpts, b"".join(lines))
+            copy = Transaction(transaction.mail, transaction.before, rcpts, message)
             reply = self._ask("message", copy) or "250 2.0.0 Ok: queued as ABC123"
             if reply.startswith("2"):
                 self.hop.keep(copy)
