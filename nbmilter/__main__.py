@@ -10,6 +10,7 @@ def main() -> None:
     # Importing makes no garbage and exiting need not collect any. That is a fifth of a short command.
     gc.disable()
     atexit.register(gc.freeze)
+    gc.set_threshold(20_000)  # bulk work keeps many small tuples alive, and makes few cycles
     # Our arrays are small: BLAS threads would only slow the start, and make forking unsafe.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]

@@ -141,7 +141,7 @@ def _unquoted(raw: bytes) -> bytes:
     """Undo what the mbox added: ">" before "From ", and the empty line after the message."""
     if raw.endswith((b"\n\n", b"\n\r\n")):
         raw = raw[:-1].removesuffix(b"\r")
-    return _QUOTED_FROM.sub(b"\n", raw) if b">From " in raw else raw
+    return _QUOTED_FROM.sub(b"\n", raw)
 
 
 def _within_limit(raw: bytes) -> bytes:

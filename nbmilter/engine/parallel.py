@@ -1,6 +1,7 @@
 """Spreads a bulk of messages over the cores, keeping their order and a bounded number in memory."""
 
 import os
+import pickle
 import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 
-_ALONE = 1000  # messages that are done sooner than processes start
+_ALONE = 400  # messages that are done sooner than processes start
 _CHUNK_ITEMS = 200
 _CHUNK_BYTES = 4 << 20
 
@@ -36,13 +37,13 @@ def spread(
     from concurrent.futures import Future, ProcessPoolExecutor
 
     with ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _begin, (work,)) as pool:
-        running: deque[Future[list[Done]]] = deque()
+        running: deque[Future[bytes]] = deque()
         for chunk in chain([first], chunks):
             running.append(pool.submit(_run, chunk))
             if len(running) > 3 * processes:
-                yield from running.popleft().result()
+                yield from pickle.loads(running.popleft().result())
         while running:
-            yield from running.popleft().result()
+            yield from pickle.loads(running.popleft().result())
 
 
 def _chunks(items: Iterator[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
@@ -63,5 +64,6 @@ def _begin(work: Callable[[Any], Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it, once
 
 
-def _run(chunk: list[Any]) -> list[Any]:
-    return [_work(item) for item in chunk]
+def _run(chunk: list[Any]) -> bytes:
+    # The newest protocol copies arrays once; the pool's own choice takes twice as long over them.
+    return pickle.dumps([_work(item) for item in chunk], pickle.HIGHEST_PROTOCOL)

@@ -3,8 +3,7 @@
 Any bytes give an extract, and the same one before and after delivery.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple
 
 import zstandard
 
@@ -22,8 +21,7 @@ MAX_ENCODED_BYTES = 2 * 1024 * 1024
 _SEPARATOR = b"\xff"  # never occurs in UTF-8
 
 
-@dataclass(frozen=True, slots=True)
-class Extract:
+class Extract(NamedTuple):
     """All four are UTF-8."""
 
     header: bytes  # a line of `Name: value` for each field
@@ -32,10 +30,10 @@ class Extract:
     parts: bytes = b""  # a line of type, encoding, charset and file name for each part
 
     def pack(self) -> bytes:
-        return zstandard.compress(_SEPARATOR.join((self.header, self.text, self.markup, self.parts)), 1)
+        return zstandard.compress(_SEPARATOR.join(self), 1)
 
     @classmethod
-    def unpack(cls, blob: bytes) -> Self:
+    def unpack(cls, blob: bytes) -> "Extract":
         return cls(*zstandard.decompress(blob).split(_SEPARATOR))
 
 
