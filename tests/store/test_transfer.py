@@ -1,18 +1,17 @@
 """Backup, restore and moving a site, through the commands."""
 
-import asyncio
 import json
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
 
 from nbmilter.engine import Engine, Lesson
-from nbmilter.envelope import Envelope, Recipient
-from nbmilter.gate import Gate
 from tests.rig.command import run
 from tests.rig.mail import ham, lessons, spam
 from tests.rig.site import ANN, BOB
+from tests.store.formats import filter_and_hold
 
 
 class Site:
@@ -32,12 +31,7 @@ class Site:
 
     async def filter_and_hold(self, raw):
         with self.open() as engine:
-            gate = Gate(engine)
-            judgement = await gate.judge(raw, Envelope("s\udcff@x.test", (Recipient(ANN), Recipient(BOB))))
-            await gate.hold(judgement, judgement.decisions)
-            gate.record(judgement)
-            (stop := asyncio.Event()).set()
-            await gate.run(stop)
+            await filter_and_hold(engine, raw)
 
     def as_seen(self):
         with self.open() as engine:
