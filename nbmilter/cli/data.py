@@ -50,7 +50,8 @@ def restore(context: Context, file: Path, force: bool) -> None:
     saved = directory / time.strftime("before-restore-%Y%m%d-%H%M%S.db")
     with transfer.opened_backup(file, directory) as source:
         site.set_aside_if_damaged(context.settings, saved)
-        with closing(site.connect(context.settings)) as target:
+        # Mail that was held between the saving and the replacing would be in neither database.
+        with closing(site.connect(context.settings)) as target, transfer.exclusive(target):
             if not transfer.is_empty(target):
                 if not force:
                     raise NbmilterError(

@@ -31,11 +31,12 @@ class LedgerPool(Pool[Any]):
         position, self._position = self._position, -1
         if position == revision.start:
             return
-        if position < 0:  # the last revision failed, and another process may have reused its ids
+        # After a failed revision or a restore, the ids that we know may be those of other lessons.
+        if position < revision.head.horizon:
             self._unsaved, self._due = {}, {}
         self.release()
         self.save(revision)
-        if position < revision.head.checkpointed:
+        if position < max(revision.head.checkpointed, revision.head.horizon):
             self.load()
             return
         changes = self._ledger.changes(position, _MOST_CHANGES + 1)

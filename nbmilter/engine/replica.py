@@ -48,6 +48,7 @@ class Replica:
             if self.sound and head == self.head:
                 return
             self._refuse_other_model(head)
+            self._store.read_secret()
             since = self.head.position
             behind = since < head.horizon or since < head.checkpointed - STEPS_PER_CHECKPOINT
             if behind or not self.sound or head.position < since:

@@ -61,13 +61,17 @@ class Database(ABC):
         rows = self.query(sql, parameters)
         return rows[0][0] if rows else None
 
-    def transaction(self, *, lock: str = "", durable: bool = False) -> AbstractContextManager[None]:
+    @contextmanager
+    def transaction(self, *, lock: str = "", durable: bool = False) -> Iterator[None]:
         """Write all or nothing. Keep it short: on SQLite every other writer waits.
 
         Transactions with the same `lock` run one at a time across all hosts. A `durable` one survives
-        a power cut once it ends. Inside another transaction, this is simply part of that one.
+        a power cut once it ends. Inside another transaction, this only adds its lock to that one.
         """
-        return self._outermost(self._write(lock, durable))
+        with self._outermost(self._write(durable)):
+            if lock:
+                self._lock(lock)
+            yield
 
     def snapshot(self) -> AbstractContextManager[None]:
         """Read several things as of one moment, without holding up writers."""
@@ -90,7 +94,11 @@ class Database(ABC):
                 self._thread.inside = False
 
     @abstractmethod
-    def _write(self, lock: str, durable: bool) -> AbstractContextManager[None]: ...
+    def _write(self, durable: bool) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def _lock(self, name: str) -> None:
+        """Hold a lock until the transaction ends."""
 
     @abstractmethod
     def _read(self) -> AbstractContextManager[None]: ...

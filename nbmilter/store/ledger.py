@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from nbmilter.store.database import Database, Row, insert, marks
 
+LOCK = "ledger"
 _CHUNK = 500  # values in one IN list
 _LESSON_BYTES, _STEP_BYTES = 300, 100  # a row with its index entries, measured on SQLite
 
@@ -99,7 +100,7 @@ class Ledger:
 
     def writing(self) -> AbstractContextManager[None]:
         """The transaction in which every change below must be made."""
-        return self._database.transaction(lock="ledger")
+        return self._database.transaction(lock=LOCK)
 
     def head(self) -> Head:
         return Head(*self._database.query(f"SELECT {', '.join(_HEAD)} FROM head")[0])

@@ -96,13 +96,14 @@ class PostgreSQL(Database):
         self._run(lambda cursor: cursor.executemany(_spelt(sql), rows))
 
     @contextmanager
-    def _write(self, lock: str, durable: bool) -> Iterator[None]:
+    def _write(self, durable: bool) -> Iterator[None]:
         # Every commit is as durable as the server is set up to make it: followers on other hosts
         # must never see a step that a restart then takes back.
-        with self._begun("BEGIN ISOLATION LEVEL READ COMMITTED") as connection:
-            if lock:
-                self._on(connection, f"SELECT pg_advisory_xact_lock({zlib.crc32(lock.encode())})")
+        with self._begun("BEGIN ISOLATION LEVEL READ COMMITTED"):
             yield
+
+    def _lock(self, name: str) -> None:
+        self.execute(f"SELECT pg_advisory_xact_lock({zlib.crc32(name.encode())})")
 
     @contextmanager
     def _read(self) -> Iterator[None]:
@@ -110,20 +111,17 @@ class PostgreSQL(Database):
             yield
 
     @contextmanager
-    def _begun(self, begin: str) -> Iterator[psycopg.Connection[Row]]:
+    def _begun(self, begin: str) -> Iterator[None]:
         self.execute(begin)
         connection = self._thread.connection
         try:
-            yield connection
-            self._on(connection, "COMMIT")
+            yield
+            # If the connection is gone this must fail, not move to a new one.
+            self._run(lambda _: connection.execute("COMMIT"))
         except BaseException:
             with suppress(psycopg.Error):
                 connection.execute("ROLLBACK")
             raise
-
-    def _on(self, connection: psycopg.Connection[Row], sql: str) -> None:
-        """Run a statement that must fail, not move to a new connection, if the transaction's is gone."""
-        self._run(lambda _: connection.execute(sql))
 
     def tables(self) -> list[str]:
         rows = self.query("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")

@@ -23,7 +23,7 @@ _TEXT_LIMIT = 300  # characters of an address or subject that lists keep
 # One transaction deletes at most this much, so that arriving mail does not wait for it.
 _BATCH_COPIES = 100
 _BATCH_BYTES = 4_000_000
-_LOCK = "quarantine"
+LOCK = "quarantine"
 _ORDERS = {"newest": "at DESC, id", "likeliest good": "score, at DESC, id"}
 
 
@@ -113,7 +113,7 @@ class Quarantine:
             exact = json.dumps(astuple(copy.recipient))
             rows.append((*listed, stored, domain_of(owner or to), refused, False, 0.0, words, exact))
         shared = json.dumps(asdict(replace(envelope, recipients=())))
-        with self._database.transaction(lock=_LOCK, durable=True):
+        with self._database.transaction(lock=LOCK, durable=True):
             if not refused and self.size() + len(raw) > self.keep.quarantine_megabytes * 1e6:
                 raise StoreError("The quarantine is full. Delete held mail, or raise `quarantine_megabytes`.")
             self._database.execute(
@@ -150,7 +150,7 @@ class Quarantine:
         held = self.read(held_id, owner)
         now = time.time()
         until = now + CLAIM_SECONDS
-        with self._database.transaction(lock=_LOCK):
+        with self._database.transaction(lock=LOCK):
             if not self._database.execute(
                 "UPDATE held_copies SET claimed_until = ? WHERE id = ? AND claimed_until <= ?",
                 (until, held_id, now),
@@ -162,13 +162,13 @@ class Quarantine:
         try:
             yield held
         except BaseException:
-            with suppress(StoreError), self._database.transaction(lock=_LOCK):  # else the claim runs out
+            with suppress(StoreError), self._database.transaction(lock=LOCK):  # else the claim runs out
                 self._database.execute(
                     "UPDATE held_copies SET claimed_until = 0 WHERE id = ? AND claimed_until = ?",
                     (held_id, until),
                 )
             raise
-        with self._database.transaction(lock=_LOCK, durable=True):
+        with self._database.transaction(lock=LOCK, durable=True):
             self._remove_batch(Where().add("id = ?", held_id))
 
     def search(
@@ -200,7 +200,7 @@ class Quarantine:
     def announce(self, ids: Sequence[str]) -> None:
         """Note that a digest has told of these copies."""
         for where in _by_ids(ids):
-            with self._database.transaction(lock=_LOCK):
+            with self._database.transaction(lock=LOCK):
                 self._database.execute(
                     f"UPDATE held_copies SET announced = 1 WHERE {where}", where.parameters
                 )
@@ -222,7 +222,7 @@ class Quarantine:
     def _remove(self, where: Where) -> int:
         total = 0
         while True:
-            with self._database.transaction(lock=_LOCK):
+            with self._database.transaction(lock=LOCK):
                 removed = self._remove_batch(where)
             if not removed:
                 return total

@@ -63,7 +63,7 @@ class Store:
     def __init__(self, database: Database, settings: Settings) -> None:
         schema.ensure(database)
         self.database = database
-        self.secret: bytes = database.value("SELECT secret FROM head")
+        self.read_secret()
         self.ledger = Ledger(database)
         self.habits = Habits(database)
         self.verdicts = VerdictLog(database)
@@ -75,6 +75,10 @@ class Store:
     def open(cls, settings: Settings) -> Self:
         """Open the site's store, creating or migrating it if need be."""
         return cls(connect(settings), settings)
+
+    def read_secret(self) -> None:
+        """It signs links and releases, and changes only when another site's backup is restored."""
+        self.secret: bytes = self.database.value("SELECT secret FROM head")
 
     def erase(self, owner: str) -> None:
         """Delete all that is kept about a user, apart from their lessons."""

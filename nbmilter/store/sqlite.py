@@ -86,7 +86,7 @@ class SQLite(Database):
             raise self._failure(error) from error
 
     @contextmanager
-    def _write(self, lock: str, durable: bool) -> Iterator[None]:
+    def _write(self, durable: bool) -> Iterator[None]:
         with ExitStack() as stack:
             stack.enter_context(self._sole_writer())
             if durable:
@@ -94,6 +94,9 @@ class SQLite(Database):
                 stack.callback(self.execute, "PRAGMA synchronous = NORMAL")
             stack.enter_context(self._begun("BEGIN IMMEDIATE"))
             yield
+
+    def _lock(self, name: str) -> None:
+        """The sole writer needs no other."""
 
     @contextmanager
     def _read(self) -> Iterator[None]:

@@ -4,11 +4,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from nbmilter.errors import StoreError
-from nbmilter.store import schema
+from nbmilter.store import ledger, quarantine, schema, verdicts
 from nbmilter.store.database import Database, insert
 from nbmilter.store.sqlite import SQLite
 
@@ -22,12 +22,21 @@ def is_empty(database: Database) -> bool:
     )
 
 
+@contextmanager
+def exclusive(database: Database) -> Iterator[None]:
+    """Open a transaction during which nobody else can learn, hold mail or log a verdict."""
+    schema.ensure(database)
+    with ExitStack() as stack:
+        for lock in (ledger.LOCK, quarantine.LOCK, verdicts.LOCK):
+            stack.enter_context(database.transaction(lock=lock, durable=True))
+        yield
+
+
 def copy(source: Database, target: Database) -> None:
     """Replace the target's contents with the source's, as of one moment, in one transaction."""
-    schema.ensure(target)
     ours = SQLite(None)  # a shared PostgreSQL schema may hold other programs' tables too
     ours.migrate()
-    with source.snapshot(), target.transaction(lock="ledger", durable=True):
+    with source.snapshot(), exclusive(target):
         reached = target.value("SELECT position FROM head")
         for table in ours.tables():
             if table not in _NOT_COPIED:

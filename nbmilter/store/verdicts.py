@@ -20,7 +20,7 @@ from nbmilter.text import printable
 BLOCK_ROWS = 2000  # packing one takes about 10 ms, during which other writers wait
 _BLOCKS_AT_ONCE = 25
 _ROWS_AT_ONCE = 200
-_LOCK = "verdicts"  # makes ids commit in order, so that none turns up inside a packed run
+LOCK = "verdicts"  # makes ids commit in order, so that none turns up inside a packed run
 
 
 class LoggedVerdict(NamedTuple):
@@ -55,7 +55,7 @@ class VerdictLog:
         """Log verdicts, whose text must be `printable`."""
         for start in range(0, len(verdicts), BLOCK_ROWS):
             batch = verdicts[start : start + BLOCK_ROWS]
-            with self._database.transaction(lock=_LOCK):
+            with self._database.transaction(lock=LOCK):
                 self._database.execute_many(insert("verdicts", LoggedVerdict._fields), batch)
                 self._database.execute_many(
                     "INSERT INTO verdict_totals VALUES (?, ?) ON CONFLICT (action) "
@@ -129,7 +129,7 @@ class VerdictLog:
         self, rows: str, their_blocks: str, row_values: Sequence[object], block_values: Sequence[object]
     ) -> None:
         """Delete rows, a block to a transaction. Loose ones go first, as they may be packed meanwhile."""
-        with self._database.transaction(lock=_LOCK):
+        with self._database.transaction(lock=LOCK):
             self._database.execute(
                 f"DELETE FROM verdicts WHERE id > ? AND {rows}", (self._packed(), *row_values)
             )
@@ -137,7 +137,7 @@ class VerdictLog:
             f"SELECT first_id, last_id FROM verdict_blocks WHERE {their_blocks} ORDER BY last_id",
             block_values,
         ):
-            with self._database.transaction(lock=_LOCK):
+            with self._database.transaction(lock=LOCK):
                 self._database.execute(
                     f"DELETE FROM verdicts WHERE id BETWEEN ? AND ? AND {rows}", (*run, *row_values)
                 )
