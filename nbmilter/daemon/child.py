@@ -21,6 +21,8 @@ BEAT = b"\0"
 BEAT_SECONDS = 0.5
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 PR_SET_PDEATHSIG, PR_SET_NAME = 1, 15  # prctl(2)
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # mallopt(3)
+LARGE_BLOCK = 1 << 20
 
 
 class Pulse:
@@ -96,6 +98,10 @@ class Child:
         try:
             libc = ctypes.CDLL(None)
             libc.prctl(PR_SET_NAME, f"nbm-{self.name}".encode())
+            if hasattr(libc, "mallopt"):
+                # Left to itself, glibc keeps the memory of every model and large message that was freed.
+                libc.mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK)
+                libc.mallopt(M_TRIM_THRESHOLD, 4 * LARGE_BLOCK)
             # An orphan would keep the ports from the next supervisor. Nothing unanswered is lost by a kill.
             libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
             if os.getppid() == supervisor:

@@ -106,7 +106,8 @@ class Milter(Exchange):
             return wire.DISCARD, done
         tagged = all(one.action is not Action.DELIVER for one in passed)
         done |= dict.fromkeys(passed, Action.TAG if tagged else Action.DELIVER)
-        edits = _deletions(message.header_names)
+        forged = len(judgement.raw) < len(message.raw)  # the gate has taken them out of its copy
+        edits = _deletions(message.header_names) if forged else []
         edits += [wire.delete_recipient(one.recipient) for one in held]
         edits += [wire.insert_header(_BELOW_RECEIVED, *field) for field in reversed(judgement.fields(passed))]
         return b"".join([*edits, wire.CONTINUE]), done
@@ -122,9 +123,7 @@ class Milter(Exchange):
 
 def _deletions(names: Sequence[bytes]) -> list[bytes]:
     """Remove forged verdicts: the last first, because each deletion renumbers the fields after it."""
-    forged = Counter(
-        name.lower() for name in names if name[:1] in b"Xx" and is_verdict(name.decode("latin-1"))
-    )
+    forged = Counter(name.lower() for name in names if is_verdict(name.decode("latin-1")))
     return [
         wire.delete_header(name, number) for name, count in forged.items() for number in range(count, 0, -1)
     ]
