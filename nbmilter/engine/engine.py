@@ -21,7 +21,8 @@ from nbmilter.errors import NbmilterError
 from nbmilter.message.headers import Arrival, as_arrived
 from nbmilter.policy import Policy, Verdict, decide, is_listed
 from nbmilter.store import Store
-from nbmilter.store.ledger import LessonRow, Selection
+from nbmilter.store.ledger import LessonRow
+from nbmilter.store.selection import Selection
 from nbmilter.store.sqlite import SQLite
 from nbmilter.users import Users
 
@@ -218,14 +219,14 @@ class Engine:
 
         `user=None` is anybody, and `user=""` the admin. Times are those at which lessons were learnt.
         """
-        identities = None if messages is None else tuple(self.read(raw).identity for raw in messages)
-        selection = Selection(identities, user and self._owner(user), since, until)
-        if selection == Selection():
+        identities = None if messages is None else [self.read(raw).identity for raw in messages]
+        selection = Selection(user=user and self._owner(user), since=since, until=until)
+        if identities is None and selection == Selection():
             raise NbmilterError("Say what to forget: messages, a user or a period.")
         if preview:
-            return self.store.ledger.select(selection)
+            return self.store.ledger.select(selection, identities)
         with self._teacher.revising() as revision:
-            if lessons := self.store.ledger.select(selection):
+            if lessons := self.store.ledger.select(selection, identities):
                 self._teacher.forget(revision, lessons)
         self.refresh()
         self.store.database.scrub()

@@ -10,7 +10,8 @@ from nbmilter.bayes.classifier import Weight
 from nbmilter.bayes.training import POOL_SIZE, Pool, Step, Trainer
 from nbmilter.engine.replica import Replica
 from nbmilter.store import Store
-from nbmilter.store.ledger import Head, LessonRow, Rank, Selection, Standing, StepRow
+from nbmilter.store.ledger import Head, LessonRow, Rank, Standing, StepRow
+from nbmilter.store.selection import Selection
 
 # The calibration is fitted to whole blocks of lessons. That keeps it cheap, and keeps it a function of
 # the live lessons alone, so that forgetting restores it too.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 from nbmilter.store.database import Database, Row
-from nbmilter.store.selection import Selection, Where, like
+from nbmilter.store.selection import Selection, taught_by
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +51,7 @@ class History:
         limit: int | None = None,
     ) -> list[Taught]:
         """Return lessons, newest first: live ones, and with `retired` also those that were unlearnt."""
-        where = _taught_by(selection).add("spam = ?", spam)
+        where = taught_by(selection).add("spam = ?", spam)
         if corrections:
             where.add("rank = 2")
         if not retired:
@@ -79,7 +79,7 @@ class History:
 
     def by_owner(self, selection: Selection) -> tuple[Counter[str], Counter[str]]:
         """Count each user's live lessons, and the corrections among them, whenever they were taught."""
-        where = _taught_by(Selection(user=selection.user, domain=selection.domain))
+        where = taught_by(Selection(user=selection.user, domain=selection.domain))
 
         def counted(condition: str) -> Counter[str]:
             sql = f"SELECT owner, count(*) FROM lessons WHERE {where} AND {condition} GROUP BY owner"
@@ -90,7 +90,7 @@ class History:
 
     def samples(self, selection: Selection, spam: bool, most: int) -> list[Sample]:
         """Return the newest extracts of a class. They are private mail: never show one."""
-        where = _taught_by(selection).add("spam = ? AND standing = 'live'", spam)
+        where = taught_by(selection).add("spam = ? AND standing = 'live'", spam)
         rows = self._database.query(
             f"SELECT owner, sender_mark, packed FROM extracts JOIN lessons ON id = lesson WHERE {where} "
             "ORDER BY lesson DESC LIMIT ?",
@@ -100,9 +100,3 @@ class History:
 
     def checkpoint_size(self) -> int:
         return self._database.value("SELECT length(counts) FROM checkpoint") or 0
-
-
-def _taught_by(selection: Selection) -> Where:
-    where = Where().add("owner = ?", selection.user)
-    where.add("owner LIKE ? ESCAPE '!'", selection.domain and f"%@{like(selection.domain)}")
-    return where.add("learnt >= ?", selection.since).add("learnt < ?", selection.until)

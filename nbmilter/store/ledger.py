@@ -4,13 +4,14 @@ At every commit, the checkpoint plus the later steps equals the sum of all steps
 across all hosts, so positions are committed in order and a follower can never skip one.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, fields
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
 from nbmilter.store.database import Database, Row, insert, marks
+from nbmilter.store.selection import Selection, taught_by
 
 LOCK = "ledger"
 _CHUNK = 500  # values in one IN list
@@ -78,16 +79,6 @@ class StepRow(NamedTuple):
     weight: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
-    """Live lessons that meet every condition given."""
-
-    messages: tuple[str, ...] | None = None
-    owner: str | None = None
-    since: float | None = None
-    until: float | None = None
-
-
 _HEAD = [field.name for field in fields(Head)]
 _LESSONS = f"SELECT {', '.join(LessonRow._fields)} FROM lessons"
 _STEPS = f"SELECT {', '.join(StepRow._fields)} FROM steps"
@@ -128,18 +119,14 @@ class Ledger:
         """Return every lesson about these messages, whoever taught it and whatever became of it."""
         return [LessonRow(*row) for row in self._among(f"{_LESSONS} WHERE message", messages)]
 
-    def select(self, selection: Selection) -> list[LessonRow]:
-        conditions = {
-            "owner = ?": selection.owner,
-            "learnt >= ?": selection.since,
-            "learnt < ?": selection.until,
-        }
-        given = {sql: value for sql, value in conditions.items() if value is not None}
-        sql = " AND ".join([f"{_LESSONS} WHERE standing = 'live'", *given])
-        if selection.messages is None:
-            rows = self._database.query(sql, list(given.values()))
+    def select(self, selection: Selection, messages: Collection[str] | None = None) -> list[LessonRow]:
+        """Return the selected live lessons, oldest first: about these messages, or about any."""
+        where = taught_by(selection).add("standing = 'live'")
+        if messages is None:
+            rows = self._database.query(f"{_LESSONS} WHERE {where}", where.parameters)
         else:
-            rows = list(self._among(f"{sql} AND message", list(set(selection.messages)), *given.values()))
+            sql = f"{_LESSONS} WHERE {where} AND message"
+            rows = list(self._among(sql, list(set(messages)), *where.parameters))
         return sorted(LessonRow(*row) for row in rows)
 
     def changes(self, since: int, most: int) -> list[LessonRow]:

@@ -27,7 +27,7 @@ def like(text: str) -> str:
 class Selection:
     """With nothing set, the whole site and all time."""
 
-    user: str | None = None  # a mailbox's owner; "" is not the site, but mail that has no single owner
+    user: str | None = None  # "" is not the site: it is mail with no single owner, and the admin's lessons
     domain: str | None = None
     since: float | None = None
     until: float | None = None  # not included
@@ -62,3 +62,10 @@ class Where:
 
     def __str__(self) -> str:
         return " AND ".join(self._conditions) or "1 = 1"
+
+
+def taught_by(selection: Selection) -> Where:
+    """Select lessons by their teacher, and by when they were learnt."""
+    where = Where().add("owner = ?", selection.user)
+    where.add("owner LIKE ? ESCAPE '!'", selection.domain and f"%@{like(selection.domain)}")
+    return where.add("learnt >= ?", selection.since).add("learnt < ?", selection.until)

@@ -10,7 +10,7 @@ import pytest
 from nbmilter.config import Settings
 from nbmilter.engine import Engine
 from nbmilter.imap.sweep import Sweep
-from nbmilter.store.ledger import Selection
+from nbmilter.store.selection import Selection
 from tests.rig.dovecot import MASTER, MASTER_PASSWORD, Dovecot
 
 DAY = 86400
@@ -100,7 +100,7 @@ class Site:
 
     def lessons(self):
         """The live lessons, oldest first, as "spam moved" and the like."""
-        rows = sorted(self.engine.store.ledger.select(Selection(owner=self.user)))
+        rows = sorted(self.engine.store.ledger.select(Selection(user=self.user)))
         return [f"{'spam' if row.spam else 'ham'} {row.source}" for row in rows]
 
     def status(self):

@@ -15,7 +15,7 @@ from nbmilter.config.storage import Retention
 from nbmilter.engine import Engine, Lesson, Outcome, Source, expiry, repair
 from nbmilter.errors import SettingsError, StoreError
 from nbmilter.store import Store
-from nbmilter.store.ledger import Selection
+from nbmilter.store.selection import Selection
 from tests.rig.mail import ham, lessons, spam
 from tests.rig.site import ANN, BOB
 
