@@ -61,6 +61,21 @@ class Users:
                 del self._cache[next(iter(self._cache))]
         return owner
 
+    def name(self, address: str) -> str:
+        """Return the name that an address's mail and lessons are kept under. May block.
+
+        That is its owner, or the address itself if it stands for several mailboxes. It keeps its tag only
+        where the tag leads to other people, or each tag that a sender makes up would be a user.
+        """
+        if owner := self.owner(address):
+            return owner
+        tagged, plain = _joined(*_split(address)), self._itself(address)
+        deadline = time.monotonic() + _LOOKUP_SECONDS
+        with suppress(NbmilterError):
+            if self._expand(tagged, deadline) == self._expand(plain, deadline):
+                return plain
+        return self.mailbox(address)
+
     def problems(self) -> list[str]:
         """Try every table, and return a line for each that cannot be used."""
         self._read_changed_files()

@@ -69,6 +69,17 @@ def test_case_tags_and_aliases_lead_to_the_mailboxs_owner(tmp_path, text):
     assert owners(site(tmp_path, text), OWNERS) == OWNERS
 
 
+def test_an_address_for_several_mailboxes_has_one_name_unless_its_tag_leads_elsewhere(tmp_path):
+    known = site(tmp_path, f"{VIRTUAL}team+heads@x.test bob@x.test carol@x.test\n")
+    names = {
+        "sales+x@x.test": "ann@x.test",
+        "TEAM@x.test": "team@x.test",
+        "team+1@x.test": "team@x.test",
+        "team+heads@x.test": "team+heads@x.test",
+    }
+    assert {address: known.name(address) for address in names} == names
+
+
 def test_system_aliases_apply_to_the_local_domains(tmp_path):
     expected = {
         "postmaster@mail.x.test": "ann@x.test",

@@ -22,7 +22,7 @@ def digest(context: "Context", user: str | None) -> None:
     digests = Digests(context.engine)
     users = digests.owed()
     if user is not None:
-        wanted = context.engine.users.owner(user) or user.lower()
+        wanted = context.engine.users.name(user)
         users = [owner for owner in users if owner == wanted]
     if not users:
         click.echo("No held mail is waiting for a digest.")

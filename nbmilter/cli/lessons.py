@@ -41,7 +41,7 @@ def lessons(
 
     most = reporting.most(limit, form, _LIMIT)
     found = History(context.store.database).lessons(
-        reporting.selection(context, **choice),
+        reporting.selection(context, **choice, shared=True),
         spam=spam,
         corrections=corrections,
         retired=unlearnt,

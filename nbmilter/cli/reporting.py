@@ -72,8 +72,9 @@ def selection(
     if user is not None:
         if not (address := user.strip("<> ").lower()):
             raise click.UsageError("--user needs an address.")
-        user = Users(context.settings).owner(address) or (address if shared else None)
-        if user is None:
+        users = Users(context.settings)
+        user = users.name(address) if shared else users.owner(address)
+        if not user:
             raise NbmilterError(f"{address} stands for several mailboxes. Name one of their owners.")
     if domain is not None and not (domain := domain.strip("@. ").lower()):
         raise click.UsageError("--domain needs a domain.")

@@ -79,7 +79,7 @@ def single_accounts(imap: ImapSettings, users: Users) -> list[Account]:
             server = _server(
                 imap.host, port, given.security or imap.security, given.authority or imap.authority
             )
-        owner = users.owner(given.user) if given.user else users.mailbox(given.login)
+        owner = users.name(given.user) if given.user else users.mailbox(given.login)
         accounts.append(Account(name, owner, given.login, server, given.folders or imap.folders, given))
     return accounts
 

@@ -51,5 +51,5 @@ def check_password(settings: Settings, login: str, password: str) -> str | None:
     users = Users(settings)
     for account in settings.imap.accounts:
         if account.user and not account.host and account.login.lower() == login.lower():
-            return users.owner(account.user) or None
+            return users.name(account.user)
     return users.mailbox(login)

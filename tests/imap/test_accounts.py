@@ -48,6 +48,18 @@ def test_a_single_account_teaches_as_its_user(site, source, monkeypatch, caplog)
     assert PASSWORD not in caplog.text and "Subject" not in caplog.text
 
 
+def test_an_account_whose_user_also_forwards_does_not_teach_as_the_admin(site, monkeypatch):
+    monkeypatch.setenv("SECRET", PASSWORD)
+    login, site.user = site.user, "ann@example.test"
+    (site.folder / "virtual").write_text(f"{site.user} {site.user}, copy@elsewhere.test\n")
+    account = {"login": login, "user": site.user, "password_env": "SECRET"}
+    site.configure({"aliases": [str(site.folder / "virtual")]}, **NO_MASTER, accounts=[account])
+    site.put("Junk", spam())
+    site.sync()
+    assert site.lessons() == ["spam junk"]
+    assert check_password(site.settings, login, PASSWORD) == site.user
+
+
 def test_a_command_supplies_an_oauth2_token(site):
     # Dovecot checks a bearer token against the passdb, where the password stands in for it.
     with Dovecot("auth_mechanisms = xoauth2", users=[site.user]) as server:

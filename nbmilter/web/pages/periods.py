@@ -16,5 +16,5 @@ def chosen_selection(visit: Visit) -> Selection:
     days = PERIODS[chosen_period(visit)]
     user, who = visit.text("user").lower(), visit.text("who").lower().removeprefix("@")
     if "@" in who:
-        user, who = visit.engine.users.owner(who) or who, ""
+        user, who = visit.engine.users.name(who), ""
     return Selection(user=user or None, domain=who or None, since=days and visit.now - days * 86400)
