@@ -10,6 +10,7 @@ from collections.abc import Callable
 from nbmilter.engine import Engine
 from nbmilter.envelope import Envelope, Recipient
 from nbmilter.errors import NbmilterError, StoreError
+from nbmilter.mta.release import RefusedError, send
 from nbmilter.store.digests import DigestSchedule
 from nbmilter.store.quarantine import Search
 
@@ -47,8 +48,7 @@ class Digests:
 
     def send(self, user: str) -> int:
         """Send one user's digest now, if they are owed one. Return the number of messages in it."""
-        from nbmilter.mta.release import RefusedError, send  # a site that holds nothing never loads these
-        from nbmilter.web.letter import address_of, compose
+        from nbmilter.web.letter import address_of, compose  # a site that holds nothing never loads it
 
         settings, secret, now = self._engine.settings, self._engine.store.secret, self._engine.clock()
         copies = self._quarantine.search(_unannounced(user), order="likeliest good")
@@ -57,20 +57,34 @@ class Digests:
         # First, so that whatever goes wrong for this user does not go wrong again every minute.
         self._schedule.postpone(user, now + RETRY_SECONDS)
         way = self._quarantine.read(max(copies, key=lambda copy: copy.at).id).envelope
-        # The null sender, so that neither a bounce nor a vacation notice comes back (RFC 3834 section 2).
-        # To the owner, not to an alias, which may lead to somebody else by now.
-        parameters = "" if user.isascii() else "SMTPUTF8"
-        to = (Recipient(address_of(user)),)
-        envelope = Envelope("", to, parameters, placement=way.placement, route=way.route)
+        addresses = [address_of(user)]
+        # An alias may forward to another site, to which the next hop does not relay for us. It serves only
+        # while it still leads to this user.
+        alias = way.recipients[0].address
+        if alias.lower() != user and self._engine.users.name(alias) == user:
+            addresses.append(alias)
         period = settings.digest.hours * 3600
         try:
-            send(settings, secret, envelope, compose(settings, secret, user, copies, now))
+            self._deliver(compose(settings, secret, user, copies, now), addresses, way)
         except RefusedError:
             self._schedule.postpone(user, now + period)
             raise
         self._quarantine.announce([copy.id for copy in copies])
         self._schedule.postpone(user, now + period)
         return len(copies)
+
+    def _deliver(self, digest: bytes, addresses: list[str], way: Envelope) -> None:
+        """Send it the way that held mail came, to the first of the addresses that the next hop takes."""
+        address, *others = addresses
+        parameters = "" if address.isascii() else "SMTPUTF8"
+        # The null sender, so that neither a bounce nor a vacation notice comes back (RFC 3834 section 2).
+        envelope = Envelope("", (Recipient(address),), parameters, placement=way.placement, route=way.route)
+        try:
+            send(self._engine.settings, self._engine.store.secret, envelope, digest)
+        except RefusedError:
+            if not others:
+                raise
+            self._deliver(digest, others, way)
 
 
 def _unannounced(user: str | None) -> Search:

@@ -9,6 +9,7 @@ from nbmilter.envelope import Envelope, Recipient
 from nbmilter.store.quarantine import Copy
 from nbmilter.web.letter import address_of
 from tests.rig import mail
+from tests.rig.scripted import ScriptedHop
 from tests.rig.server import free_port, wait_for
 from tests.rig.site import ANN, BOB
 from tests.web.office import body_of
@@ -68,6 +69,19 @@ async def test_a_digest_that_fails_is_tried_again_and_holds_up_nobody_else(offic
     assert await send_due(office) == []
     (digest,) = await send_due(office, 0.2)
     assert "* older" in body_of(digest)
+
+
+async def test_a_user_at_another_site_is_told_through_the_alias_while_it_is_theirs(new_office, tmp_path):
+    alias, owner = "away@example.test", "ann@elsewhere.test"
+    (tmp_path / "virtual").write_text(f"{alias} {owner}\n")
+    office = await new_office(aliases=[str(tmp_path / "virtual")])
+    with ScriptedHop() as hop:  # it relays for nobody
+        await office.hold(alias, route=hop.address)
+        await send_due(office)
+        assert [digest.recipients for digest in hop.accepted] == [[alias]]
+        await office.hold(alias, route=hop.address)
+        await send_due(await new_office(), 24)  # the alias is gone
+        assert len(hop.accepted) == 1
 
 
 async def test_only_the_host_with_the_lease_sends(office):
