@@ -28,11 +28,13 @@ from nbmilter.errors import NbmilterError
 from nbmilter.setup.bundled import bundled
 from nbmilter.setup.dovecot import Dovecot
 from nbmilter.setup.postfix import Postfix, items
-from nbmilter.setup.wiring import LMTP_SOCKET, Wiring, mailbox_transports
+from nbmilter.setup.wiring import LMTP_SOCKET, Wiring, by_lmtp, mailbox_transports
 from nbmilter.store.site import DATABASE_FILE
 
 MASTER_LOGIN = "nbmilter"
 _OWN_IMAP_PORT = 10143  # for a Dovecot that has no plain IMAP on loopback
+# Other delimiters also occur in names. Postfix knows that ann-marie is a mailbox; we and Dovecot would not.
+_TAG_ONLY = "+"
 _PRIVATE = ("imap-password",)
 # These go into shell, systemd, Postfix and Dovecot files, which each quote in their own way.
 _PLAIN_WORD = re.compile(r"[\w./+@-]+")
@@ -41,7 +43,9 @@ _TEXT_TABLE = re.compile(r"(?:proxy:)?(?:hash|btree|lmdb|cdb|dbm|sdbm|texthash):
 
 def recommend(postfix: Postfix, dovecot: Dovecot | None) -> tuple[Placement, str]:
     """The placement for this machine, and why."""
-    if dovecot and mailbox_transports(postfix, dovecot):
+    if dovecot and (transports := mailbox_transports(postfix, dovecot)):
+        if not by_lmtp(transports) and postfix["recipient_delimiter"].strip(_TAG_ONLY):
+            return "milter", "Dovecot would cut a mailbox's name short at Postfix's recipient_delimiter"
         return "lmtp", "Dovecot holds the mailboxes, and this way each one gets its own verdict"
     if not postfix.found and (programs.find("exim4") or programs.find("exim")):
         return "spamd", "this machine runs Exim"
@@ -157,6 +161,14 @@ class Plan:
         }
 
     @property
+    def delimiter(self) -> str:
+        """What is sure to start a tag. A wrong guess would show one user another's held mail."""
+        postfixs = self.postfix["recipient_delimiter"]
+        if self.placement != "lmtp" or not self.dovecot:
+            return _TAG_ONLY if _TAG_ONLY in postfixs else ""
+        return (self.wiring.takes_over and postfixs) or self.dovecot["recipient_delimiter"] or _TAG_ONLY
+
+    @property
     def addressing(self) -> dict[str, Any]:
         """The settings that lead from a recipient to a mailbox as Postfix does."""
         postfix = self.postfix
@@ -170,7 +182,7 @@ class Plan:
             tables = items(postfix["virtual_alias_maps"]) + tables
         aliases = [_TEXT_TABLE.sub(r"\1", table) for table in tables if not table.startswith("nis:")]
         lists = {"local_domains": list(dict.fromkeys(domains)), "aliases": aliases}
-        return {"recipient_delimiter": postfix["recipient_delimiter"]} | {k: v for k, v in lists.items() if v}
+        return {"recipient_delimiter": self.delimiter} | {k: v for k, v in lists.items() if v}
 
     def _unit(self) -> str:
         unit = bundled("systemd/nbmilter.service").read_text()

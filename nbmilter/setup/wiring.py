@@ -36,6 +36,7 @@ class Wiring:
     main: dict[str, str] = field(default_factory=dict)  # parameters for main.cf
     master: dict[str, str] = field(default_factory=dict)  # whole entries for master.cf, by "name/type"
     notes: list[str] = field(default_factory=list)
+    takes_over: bool = False  # Dovecot's LMTP server did not deliver the mail before
 
     def add_service(self, entry: str, options: dict[str, str]) -> None:
         overrides = "".join(f" -o {name}={value}" for name, value in options.items())
@@ -56,6 +57,10 @@ def mailbox_transports(postfix: Postfix, dovecot: Dovecot | None) -> dict[str, s
     if postfix["mydestination"] and (_is_dovecots(local) or own_delivery):
         found["mailbox_transport"] = local
     return found
+
+
+def by_lmtp(transports: dict[str, str]) -> bool:
+    return all(value.startswith("lmtp:") for value in transports.values())
 
 
 def _is_dovecots(transport: str) -> bool:
@@ -131,7 +136,8 @@ def _lmtp(postfix: Postfix, dovecot: Dovecot | None, listen: Address, next_hop: 
     wiring = Wiring([Listener(placement="lmtp", address=str(listen), next_hop=str(next_hop))])
     wiring.main = dict.fromkeys(transports, f"{_TRANSPORT}:{in_postfix(listen)}")
     options = _client_options("lmtp")
-    if not all(value.startswith("lmtp:") for value in transports.values()):
+    wiring.takes_over = not by_lmtp(transports)
+    if wiring.takes_over:
         options["soft_bounce"] = "yes"
         wiring.main["smtputf8_enable"] = "no"  # Dovecot's LMTP does not offer it, so such mail would be stuck
         wiring.notes.append(

@@ -9,6 +9,7 @@ import pytest
 from nbmilter.config import load
 from nbmilter.policy import ENOUGH_LESSONS
 from nbmilter.store import Store
+from nbmilter.users import Users
 from tests.rig.daemon import Daemon
 from tests.rig.exim import Exim
 from tests.rig.installation import Installation, append, printed_lines
@@ -120,11 +121,22 @@ def test_milter_goes_after_those_that_postfix_has(site, tmp_path):
 
 
 def test_settings_follow_postfix_s_aliases_and_delimiter(site, tmp_path):
-    append(site.postfix.etc / "main.cf", "recipient_delimiter = -\nmydestination = localhost, $mydomain")
+    append(site.postfix.etc / "main.cf", "recipient_delimiter = +-\nmydestination = localhost, $mydomain")
     site.init(tmp_path, "milter")
     settings = load(site.config)
     assert settings.aliases == (str(site.postfix.etc / "aliases"),)
-    assert (settings.recipient_delimiter, settings.local_domains) == ("-", ("example.test", "localhost"))
+    assert (settings.recipient_delimiter, settings.local_domains) == ("+", ("example.test", "localhost"))
+
+
+def test_a_mailbox_with_postfix_s_delimiter_in_its_name_is_not_given_to_another_user(site, tmp_path):
+    append(site.postfix.etc / "main.cf", "recipient_delimiter = -")
+    report = site.run_init(tmp_path, "--next-hop", "unix:/run/dovecot/nbmilter-lmtp").stdout
+    assert report.startswith("Placement: lmtp")
+    assert "recipient_delimiter" not in report
+    assert Users(load(site.config)).owner("ann-marie@example.test") == "ann-marie@example.test"
+
+    append(site.postfix.etc / "main.cf", "virtual_transport = virtual")
+    assert site.run_init(tmp_path, "--dry-run").stdout.startswith("Placement: milter")
 
 
 @pytest.mark.parametrize(
@@ -186,11 +198,14 @@ def test_exim_filters_with_the_printed_lines(site, trained_dir):
     report = site.run_init(trained_dir, *options).stdout
     with Exim(printed_lines(report, "Exim, main"), printed_lines(report, "Exim, DATA")) as exim:
         with Daemon(site.config, "--workers", "1"):
-            forged = ham(1, headers="X-Spam-Flag: YES\n")
+            # With the last two, a sender could choose what of the message is learnt, or that nothing is.
+            fields = "X-Spam-Flag: YES\nX-Nbmilter: client=192.0.2.1\nx-nbmilter-digest: 1\n"
+            forged = ham(1, headers=fields)
             exim.send(forged)
             exim.send(spam(1))
         good, bad = (exim.delivered(ANN, message_id(message)) for message in (forged, spam(1)))
         assert b"X-Spam-Flag" not in good
+        assert b"x-nbmilter" not in good.lower()
         assert b"X-Spam-Status: No" in good
         assert b"X-Spam-Flag: YES" in bad
         with pytest.raises(OSError, match="451"):
