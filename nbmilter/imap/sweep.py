@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 
 from nbmilter.engine import Engine
 from nbmilter.errors import NbmilterError, SettingsError, StoreError
@@ -127,9 +127,17 @@ class Sweep:
             for account in accounts:
                 self._attend(account, start, end)
             return
+        waiting = iter(accounts)
+
+        def work() -> None:
+            with closing(self._engine.store.database):  # this thread's connection
+                for account in waiting:
+                    self._attend(account, start, end)
+
         with ThreadPoolExecutor(self._threads, "imap") as pool:
             try:
-                list(pool.map(lambda account: self._attend(account, start, end), accounts))
+                for worker in [pool.submit(work) for _ in accounts[: self._threads]]:
+                    worker.result()
             except KeyboardInterrupt:
                 self._stop.set()
                 raise
