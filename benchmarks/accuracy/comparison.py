@@ -33,7 +33,7 @@ def comparison() -> str:
     rows[1:1] = [
         [
             peer.name,
-            *(_cell(stream, peers.online(peer, stream)) for stream in streams),
+            *(_peer_cell(peer, stream) for stream in streams),
             *_split_cells(peers.on_split(peer, split)),
         ]
         for peer in peers.PEERS
@@ -60,6 +60,12 @@ def vocabulary() -> str:
 def _cell(stream: Stream, scores: Values) -> str:
     ranking = Ranking(np.array([message.spam for message in stream.messages]), scores)
     return _pair(ranking.misranked(), ranking.missed_at(0.01))
+
+
+def _peer_cell(peer: peers.Peer, stream: Stream) -> str:
+    if len(stream.messages) > peer.longest_stream:
+        return "too slow"
+    return _cell(stream, peers.online(peer, stream))
 
 
 def _split_cells(result: Baseline) -> list[str]:

@@ -39,6 +39,7 @@ class Bogofilter:
     """Its built-in defaults, taught every message."""
 
     name = "bogofilter"
+    longest_stream = 1_000_000
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -59,6 +60,7 @@ class Crm114:
     """Orthogonal sparse bigrams, taught when wrong or near the boundary, as its own mail scripts do."""
 
     name = "CRM114"
+    longest_stream = 10_000  # it slows as its files fill: 33,715 messages were not done in half an hour
     _METHOD = "<osb unique microgroom>"
     _MARGIN = 10
     _MOST_BYTES = 1 << 16
