@@ -8,7 +8,7 @@ import click
 
 from nbmilter.cli.context import Context
 from nbmilter.errors import NbmilterError, StoreError
-from nbmilter.text import counted
+from nbmilter.text import counted, printable
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _FORCE = click.option("--force", is_flag=True, help="Replace what is there already.")
@@ -128,4 +128,8 @@ def erase(context: Context, user: str) -> None:
 
     That is their lessons, verdicts, held mail and sync state. To undo only their training, use `forget`.
     """
-    click.echo(f"Erased the user, and with them {counted(context.engine.erase(user), 'lesson')}.")
+    lessons, users = context.engine.erase(user), context.engine.users
+    erased, owner = users.mailbox(user), users.name(user)
+    click.echo(printable(f"Erased {erased}, and with them {counted(lessons, 'lesson')}."))
+    if owner != erased:
+        click.echo(printable(f"Mail for that address goes to {owner}, whose data stays."))

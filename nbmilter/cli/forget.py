@@ -32,6 +32,10 @@ def forget(
     """
     from nbmilter.mailfiles import MailFiles
 
+    if user == "":  # as from a script's unset variable; to the engine that is the admin
+        raise click.UsageError("--user needs an address.")
+    if since is not None and until is not None and since >= until:
+        raise click.UsageError("--since must be earlier than --until.")
     skipped = Skipped()
     messages = (message.raw for message in MailFiles(paths, skipped)) if paths else None
     lessons = context.engine.forget(messages, user=user, since=since, until=until, preview=dry_run)

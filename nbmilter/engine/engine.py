@@ -193,12 +193,8 @@ class Engine:
     def _with_owners(self, lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, str]]:
         for lesson in lessons:
             # A sync names the mailbox that it read, to which no alias applies.
-            resolve = self._owner if lesson.source in ASKED_FOR else self.users.mailbox
+            resolve = self.users.name if lesson.source in ASKED_FOR else self.users.mailbox
             yield lesson, lesson.user and resolve(lesson.user)
-
-    def _owner(self, address: str) -> str:
-        """Name a teacher. An address for several mailboxes stands for itself, never for the admin."""
-        return self.users.owner(address) or self.users.mailbox(address)
 
     def _prepare(self, item: tuple[Lesson, str]) -> Material:
         lesson, owner = item
@@ -220,22 +216,22 @@ class Engine:
         `user=None` is anybody, and `user=""` the admin. Times are those at which lessons were learnt.
         """
         identities = None if messages is None else [self.read(raw).identity for raw in messages]
-        selection = Selection(user=user and self._owner(user), since=since, until=until)
+        selection = Selection(user=user and self._teacher_at(user), since=since, until=until)
         if identities is None and selection == Selection():
             raise NbmilterError("Say what to forget: messages, a user or a period.")
         if preview:
             return self.store.ledger.select(selection, identities)
-        with self._teacher.revising() as revision:
-            if lessons := self.store.ledger.select(selection, identities):
-                self._teacher.forget(revision, lessons)
-        self.refresh()
+        lessons = self._unlearn(selection, identities)
         self.store.database.scrub()
         return lessons
 
     def erase(self, user: str) -> int:
-        """Remove everything about a user, held mail included. Return the number of lessons unlearnt."""
-        owner = self._owner(user)
-        lessons = self.forget(user=user)
+        """Remove everything about a user, held mail included. Return the number of lessons unlearnt.
+
+        No alias is followed: the address of someone who has left often leads to a colleague.
+        """
+        owner = self._mailbox(user)
+        lessons = self._unlearn(Selection(user=owner))
         with self._teacher.revising() as revision:
             self._teacher.checkpoint(revision)
             revision.head.horizon = revision.head.position
@@ -244,6 +240,23 @@ class Engine:
         self.store.erase(owner)
         self.store.database.scrub()
         return len(lessons)
+
+    def _unlearn(self, selection: Selection, identities: list[str] | None = None) -> list[LessonRow]:
+        with self._teacher.revising() as revision:
+            if lessons := self.store.ledger.select(selection, identities):
+                self._teacher.forget(revision, lessons)
+        self.refresh()
+        return lessons
+
+    def _teacher_at(self, address: str) -> str:
+        """Whoever has taught under an address is meant by it, even if their mail now goes to another."""
+        mailbox = self._mailbox(address)
+        return mailbox if self.store.habits.has_taught(mailbox) else self.users.name(address)
+
+    def _mailbox(self, address: str) -> str:
+        if not (mailbox := self.users.mailbox(address)):  # that would be the admin
+            raise NbmilterError("The user's address is empty. Give one, such as ann@example.org.")
+        return mailbox
 
     def upkeep(self, now: float | None = None) -> None:
         """Expire old lessons, verdicts and held spam. Of several hosts, one at a time does it."""

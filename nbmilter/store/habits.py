@@ -41,6 +41,10 @@ class Habits:
             )
         )
 
+    def has_taught(self, owner: str) -> bool:
+        """Lessons that were unlearnt count too."""
+        return bool(self._database.value("SELECT 1 FROM lessons WHERE owner = ? LIMIT 1", (owner,)))
+
     def has_sent_ham(self, route_mark: int) -> bool:
         """Say whether a sender has sent good mail from this network. Being opened proves nothing."""
         return bool(
