@@ -47,10 +47,12 @@ class Visit:
     def first(self, most: int, *, share: float = 1.0) -> list[Result]:
         """Learn the oldest `share` of the mail that is already there. A later call goes on from there."""
         memory = self._memory
-        plan = period.plan(list(self._survey(most * _SURVEY_FACTOR)), most, memory.now)
+        survey = list(self._survey(most * _SURVEY_FACTOR))
+        plan = period.plan(survey, most, memory.now)
+        present = {(each.folder, each.uid) for each in survey}
         self._progress.since = plan.since
         for sighting in list(memory.sightings.values()):
-            if not self._is_as_known(sighting.folder):
+            if not (self._is_as_known(sighting.folder) and (sighting.folder, sighting.uid) in present):
                 memory.lose(sighting)
         self._progress.folders = dict(self._positions)
         done = {(each.folder, each.uid) for each in memory.sightings.values()}
@@ -66,7 +68,7 @@ class Visit:
                     uids = sorted(each.uid for each in batch if each.folder == folder)
                     found |= {(folder, each.stored.uid): each for each in self._download(folder, uids)}
             for each in batch:
-                if message := found.get((each.folder, each.uid)):
+                if (message := found.get((each.folder, each.uid))) and not self._was_left_behind(message):
                     memory.meet(message, read_at=each.received, too_old=each in unchosen)
             results += memory.commit()
         return results
@@ -165,6 +167,8 @@ class Visit:
             found = self._download(folder, batch)
             gaps.found[folder] += len(batch) - len(found)
             for each in found:
+                if in_bulk and self._was_left_behind(each):
+                    continue
                 is_new = each.delivery.copy not in memory.sightings
                 too_old = in_bulk and each.stored.received < self._progress.since and not each.role.dedicated
                 moved = is_new and may_be_moves and gaps.was_moved(each)
@@ -172,6 +176,17 @@ class Visit:
             known[folder] = replace(last, next_uid=batch[-1] + 1, messages=-1 if in_bulk else last.messages)
             memory.commit()
         known[folder] = replace(position, passed=gaps.found[folder])
+
+    def _was_left_behind(self, found: Found) -> bool:
+        """Say whether this is the original of a message that a person has copied across the line.
+
+        When a whole folder is read, the order in which we meet the two says nothing.
+        """
+        twin = self._memory.sightings.get(found.delivery.copy)
+        if not (twin and twin.folder) or twin.junk == found.role.holds_spam or found.role.dedicated:
+            return False
+        filed_by_hand = rules.misplaced(found.role, tagged=found.delivery.tagged, flagged=False)
+        return self._roles[twin.folder].dedicated or not filed_by_hand
 
     def _is_as_known(self, folder: str) -> bool:
         """Say whether what we noted about a folder's UIDs still holds."""

@@ -269,3 +269,25 @@ def test_a_mailbox_that_forwards_still_teaches_as_its_owner(site):
     site.put("Junk", spam())
     site.sync()
     assert site.lessons() == ["spam junk"]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "tagged", "label"),
+    [
+        ("INBOX", "Learn spam", False, "spam"),
+        ("INBOX", "Junk", False, "spam"),
+        ("Junk", "Learn ham", True, "ham"),
+        ("Junk", "Archive", True, "ham"),
+    ],
+)
+def test_a_message_on_both_sides_teaches_by_where_a_person_copied_it(site, source, target, tagged, label):
+    if target.startswith("Learn"):
+        site.client.create_folder(target)
+    site.put(source, spam(), tagged=tagged)
+    site.client.copy(site.everything_in(source), target)
+    site.client.unselect_folder()
+    site.sync()
+    assert [lesson.split()[0] for lesson in site.lessons()] == [label]
+    site.server.run("doveadm", "mailbox", "update", "-u", site.user, "--uid-validity", "7", source)
+    site.sync()
+    assert [lesson.split()[0] for lesson in site.lessons()] == [label]
