@@ -8,8 +8,9 @@ from nbmilter.config import Settings
 from nbmilter.engine.replica import Replica
 from nbmilter.engine.revision import revise
 from nbmilter.errors import StoreError
+from nbmilter.message.extract import Extract
 from nbmilter.store import Store
-from nbmilter.store.ledger import LessonRow, Standing
+from nbmilter.store.ledger import Ledger, LessonRow, Standing
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,8 @@ def faults(store: Store, settings: Settings) -> list[str]:
             replica.catch_up()
             implied = replica.empty_model()
             replica.apply(store.ledger.steps(), implied)
+            for lesson in store.ledger.extracted():  # those without steps may yet be rehearsed
+                _unpacked(store.ledger, lesson)
         except StoreError as error:
             return [str(error)]
     if not np.array_equal(implied.classifier.counts, replica.model.classifier.counts):
@@ -46,6 +49,7 @@ def rebuild(store: Store, settings: Settings) -> Rebuilt:
     replica = Replica(store, settings.model)
     ledger = store.ledger
     with ledger.writing():
+        ledger.erase_extracts([lesson for lesson in ledger.extracted() if _is_damaged(ledger, lesson)])
         stored, steps = ledger.head().model, ledger.steps()
         intact = {step.lesson for step in steps} <= ledger.extracted()
         with revise(store, replica, catch_up=False) as revision:
@@ -63,3 +67,15 @@ def rebuild(store: Store, settings: Settings) -> Rebuilt:
         if dropped:
             store.sync.reset()
     return Rebuilt(sum(revision.taught), len(dropped))
+
+
+def _unpacked(ledger: Ledger, lesson: int) -> Extract:
+    return Extract.unpack(ledger.extract(lesson) or b"")
+
+
+def _is_damaged(ledger: Ledger, lesson: int) -> bool:
+    try:
+        _unpacked(ledger, lesson)
+    except StoreError:
+        return True
+    return False

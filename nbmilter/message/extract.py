@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import zstandard
 
+from nbmilter.errors import StoreError
 from nbmilter.message.decoding import restored, transfer_decoded, utf8_cut, words_decoded
 from nbmilter.message.fields import evidence_fields
 from nbmilter.message.mime import Part, header_end, is_message, walk
@@ -30,11 +31,14 @@ class Extract(NamedTuple):
     parts: bytes = b""  # a line of type, encoding, charset and file name for each part
 
     def pack(self) -> bytes:
-        return zstandard.compress(_SEPARATOR.join(self), 1)
+        return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(_SEPARATOR.join(self))
 
     @classmethod
     def unpack(cls, blob: bytes) -> "Extract":
-        return cls(*zstandard.decompress(blob).split(_SEPARATOR))
+        try:
+            return cls(*zstandard.decompress(blob).split(_SEPARATOR))
+        except zstandard.ZstdError as error:
+            raise StoreError("A lesson's extract is damaged. Run `nbmilter rebuild`.") from error
 
 
 def extract(raw: bytes) -> Extract:

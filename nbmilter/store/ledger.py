@@ -181,6 +181,9 @@ class Ledger:
         """Return the ids of the lessons that still have their extract."""
         return {lesson for (lesson,) in self._database.query("SELECT lesson FROM extracts")}
 
+    def erase_extracts(self, lessons: Iterable[int]) -> None:
+        self._database.execute_many("DELETE FROM extracts WHERE lesson = ?", [(each,) for each in lessons])
+
     def add_steps(self, steps: Iterable[StepRow]) -> None:
         self._database.execute_many(
             insert("steps", StepRow._fields),

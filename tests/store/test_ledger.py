@@ -196,6 +196,18 @@ def test_a_damaged_checkpoint_is_named_and_rebuilt_to_the_same_scores(engine, se
         assert scores(reopened) == before
 
 
+def test_a_damaged_extract_is_named_and_a_rebuild_does_without_it(engine, settings):
+    packed = bytearray(engine.store.ledger.extract(1))
+    packed[len(packed) // 2] ^= 1
+    with engine.store.ledger.writing():
+        engine.store.database.execute("UPDATE extracts SET packed = ? WHERE lesson = 1", (bytes(packed),))
+    assert "damaged. Run `nbmilter rebuild`" in repair.faults(engine.store, settings)[0]
+    repair.rebuild(engine.store, settings)
+    assert repair.faults(engine.store, settings) == []
+    engine.refresh()
+    assert [engine.check(raw).label for raw in (ham(1), spam(1))] == ["ham", "spam"]
+
+
 def test_verify_notices_counts_that_the_ledger_does_not_imply(engine, settings):
     engine.forget([lessons()[0][0]])
     with engine.store.ledger.writing():
