@@ -1,6 +1,7 @@
 """From a score to a label and an action, by the rules for the site, the domain and the user."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
@@ -71,15 +72,17 @@ def is_listed(address: str, entries: tuple[str, ...]) -> bool:
 
 
 class Policy:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, mailbox: Callable[[str], str]) -> None:
+        """`mailbox` gives the one name of a user whom the settings may spell in several ways."""
         site = Rules(**{name: getattr(settings, name) for name in Rules.__struct_fields__})
         self._site = _overridden(site, Override())
         self._rules = {
             "@" + domain.lower().removeprefix("@"): _overridden(self._site, override)
             for domain, override in settings.domains.items()
         }
-        for user, override in settings.users.items():
-            self._rules[user.lower()] = _overridden(self.rules(user.lower()), override)
+        for name, override in settings.users.items():
+            user = mailbox(name)
+            self._rules[user] = _overridden(self.rules(user), override)
 
     def rules(self, user: str) -> Rules:
         """Return the rules for a lower-case address: the user's, else the domain's, else the site's."""

@@ -50,8 +50,8 @@ class Engine:
         self.settings = settings
         self.store = store or Store.open(settings)
         self.clock = clock
-        self.policy = Policy(settings)
         self.users = Users(settings)
+        self.policy = Policy(settings, self.users.mailbox)
         self.profiles = Profiles(self.store, self.users, self.policy)
         self._verifiers = frozenset(name.lower() for name in settings.trusted_verifiers)
         self._replica = Replica(self.store, settings.model)

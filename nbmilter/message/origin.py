@@ -95,6 +95,8 @@ def _verified(header: Header, domain: str, verifiers: Collection[str]) -> bool:
     """RFC 8601 5 has a verifier delete fields that forge its name, so those that bear it are its own."""
     for value in header.all("authentication-results"):
         verifier, *results = _QUOTED_OR_COMMENT.sub("", _text(value)).split(";")
+        if len(value) > _FIELD_LIMIT:
+            results = results[:-1]  # cut short, `bank.example.evil.test` could read as `bank.example`
         if verifier.strip().partition(" ")[0] not in verifiers:
             continue
         passed = (_PASS.match(result) for result in results)

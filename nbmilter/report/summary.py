@@ -15,6 +15,7 @@ from nbmilter.store.history import History
 from nbmilter.store.quarantine import Search
 from nbmilter.store.selection import Selection, domain_of
 from nbmilter.store.sync import SyncStatus
+from nbmilter.users import Users
 
 _SCORE_REACH = 16  # log-odds either way; the outer bins take in all beyond
 
@@ -106,7 +107,7 @@ class Summary:
 
 def summarize(store: Store, settings: Settings, selection: Selection) -> Summary:
     found = outcomes(store, selection)
-    policy = Policy(settings)
+    policy = Policy(settings, Users(settings).mailbox)
     threshold = policy.rules(selection.user or f"@{selection.domain or ''}").threshold
     governed = np.array(
         [not user or policy.rules(user).threshold == threshold for user in found.owners], bool

@@ -41,7 +41,7 @@ def test_a_new_site_tags_nothing_but_the_test_string():
     "message",
     [
         "Subject: 限时优惠\n\n",
-        "Content-Type: image/gif; name=offer.gif\nContent-Transfer-Encoding: base64\n\nR0lGODlhAQABAAAAACw=\n",
+        "Content-Type: image/gif; name=offer.gif\nContent-Transfer-Encoding: base64\n\nR0lGODlhAQABAAAA\n",
         "Content-Type: text/plain; charset=utf-8\n\n恭喜您中奖了请立即点击领取奖金\n",
     ],
 )
@@ -163,3 +163,17 @@ def test_a_user_who_keeps_contradicting_the_site_stops_moving_it():
 
 def test_our_own_digests_teach_nothing():
     assert Engine.scratch().learn(ham(1, headers="X-Nbmilter-Digest: 1\n"), spam=False) == "overruled"
+
+
+def test_a_verifiers_result_that_is_cut_short_proves_nothing():
+    engine = trained(allow=(SHOP,), trusted_verifiers=("mx.example.test",))
+    start, end = "mx.example.test; dkim=pass header.s=", " header.d=shop.example"
+    for length in range(995, 1005):
+        result = start + "s" * (length - len(start + end)) + end + ".evil.example"
+        assert label(engine, spam(2, sender=SHOP, headers=f"Authentication-Results: {result}\n")) == "spam"
+
+
+@pytest.mark.parametrize("name", ["ann", "Ann@second.test", "ann@first.test"])
+def test_a_system_users_rules_apply_under_any_of_their_names(name):
+    settings = Settings(local_domains=("first.test", "second.test"), users={name: Override(block=(SHOP,))})
+    assert label(Engine.scratch(settings), ham(1, sender=SHOP), "ann@second.test") == "spam"
