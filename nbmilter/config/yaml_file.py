@@ -54,6 +54,10 @@ def _read(path: Path) -> Settings:
         raise SettingsError(f"{path} line {line}: not valid YAML ({error.problem}). {hint}") from error
     except yaml.YAMLError as error:
         raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except ValueError as error:  # such as 2027-13-01
+        raise SettingsError(
+            f"{path} has a value that YAML misreads as a date or number. Put it in quotes."
+        ) from error
     if root is None:
         return Settings()
     _refuse_repeats(path, root)

@@ -44,6 +44,7 @@ def test_settings_load_however_they_were_saved(tmp_path, encoding, line_end):
         ("model: best", "Choose from: "),
         ("threshold: 0.9\nthreshold: 0.8", 'line 2: "threshold" is set twice'),
         ("keep:\n\tlesson_days: 3", "Indent with spaces."),
+        ("data_dir: 2027-13-01", "Put it in quotes."),
         ("- a\n- b", "Expected a group of settings, got a list"),
         (b"# caf\xe9\n", "Save it as UTF-8"),
     ],
