@@ -72,7 +72,7 @@ class DigestSettings(Section, frozen=True, kw_only=True):
     send: Annotated[bool, about("Tell users by mail which of their messages were held.")] = True
     hours: Annotated[float, about("The least time between two digests to one user.", least=0.25)] = 24
     sender: Annotated[
-        str | None, about("The address in `From`; postmaster at the user's own domain unless set.")
+        str | None, about("The address in `From`; postmaster at the recipient's domain unless set.")
     ] = None
     link_days: Annotated[float, about("Days that the link in a digest works.", least=0.01, most=90)] = 7
 

@@ -39,7 +39,8 @@ def compose(settings: Settings, secret: bytes, user: str, copies: Sequence[HeldC
     body = EmailMessage(SMTP)
     body.set_content(render("digest.txt", **values), cte="quoted-printable")
     body.add_alternative(render("digest.html", **values), subtype="html", cte="quoted-printable")
-    sender = settings.digest.sender or f"postmaster@{domain_of(user) or socket.gethostname()}"
+    # Not the user's domain: behind an alias that may be another site's, whose DMARC policy would stop us.
+    sender = settings.digest.sender or f"postmaster@{domain_of(copies[0].recipient) or socket.gethostname()}"
     # Not through `EmailMessage`, which would decode an address that is spelt like an encoded word.
     fields = [
         ("From", f"Spam filter <{sender}>"),

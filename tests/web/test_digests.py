@@ -79,6 +79,7 @@ async def test_a_user_at_another_site_is_told_through_the_alias_while_it_is_thei
         await office.hold(alias, route=hop.address)
         await send_due(office)
         assert [digest.recipients for digest in hop.accepted] == [[alias]]
+        assert b"From: Spam filter <postmaster@example.test>" in hop.accepted[0].message
         await office.hold(alias, route=hop.address)
         await send_due(await new_office(), 24)  # the alias is gone
         assert len(hop.accepted) == 1
