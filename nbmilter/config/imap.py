@@ -1,8 +1,8 @@
 """Which mailboxes to learn from, and how to log in to them."""
 
-import ipaddress
 from typing import Annotated, Literal
 
+from nbmilter.config.mta import Address
 from nbmilter.config.section import Section, about
 
 Security = Literal["tls", "starttls", "none"]
@@ -11,13 +11,6 @@ Names = str | tuple[str, ...]
 
 def names(value: Names) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else value
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 class Folders(Section, frozen=True, kw_only=True):
@@ -92,7 +85,7 @@ class ImapSettings(Login, frozen=True, kw_only=True):
                 raise ValueError(f"{name} belongs to a master login: set master, or use accounts")
         servers = [(self.host, self.security), *((a.host or self.host, a.security) for a in self.accounts)]
         for host, security in servers:
-            if ":" in host and not host.count(":") > 1:
+            if host.count(":") == 1:
                 raise ValueError(f'"{host}" is not a host name: give the port as `port`')
-            if security == "none" and not is_loopback(host):
+            if security == "none" and not Address(host).is_local:
                 raise ValueError(f"security: none would send passwords to {host} in the clear: use tls")

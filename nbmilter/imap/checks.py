@@ -52,4 +52,10 @@ def check_password(settings: Settings, login: str, password: str) -> str | None:
     for account in settings.imap.accounts:
         if account.user and not account.host and account.login.lower() == login.lower():
             return users.name(account.user)
-    return users.mailbox(login)
+    user, bare = users.mailbox(login), login.lower().rpartition("@")[0]
+    # A server whose logins have no domain may take any, and ann would pass for ann@ another site.
+    if bare and settings.local_domains and user != users.mailbox(bare):
+        logins = {account.login.lower() for account in all_accounts(settings.imap, users)[0]}
+        if bare in logins and login.lower() not in logins:
+            return None
+    return user

@@ -136,6 +136,18 @@ def test_a_users_password_is_checked_by_the_server(site):
         check_password(site.settings, site.user, PASSWORD)
 
 
+def test_a_server_that_ignores_domains_does_not_make_a_user_their_namesake_elsewhere(site):
+    bare = {"2.3": "auth_username_format = %Ln", "2.4": "auth_username_format = %{user | username | lower}"}
+    with Dovecot(bare, users=["ann"]) as server:
+        site.configure(
+            {"local_domains": ["example.test"]}, port=server.imap_port, security="none", users=["ann"]
+        )
+        logins = ("ann", "ann@example.test", "ann@elsewhere.test")
+        found = [check_password(site.settings, login, PASSWORD) for login in logins]
+        server.kill()
+    assert found == ["ann@example.test", "ann@example.test", None]
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
