@@ -37,6 +37,11 @@ class Users:
             domain = self._local_domains[0]
         return _joined(local, domain)
 
+    def itself(self, address: str) -> str:
+        """Return the user that an address would name if there were no aliases."""
+        local, domain = _split(address)
+        return self.mailbox(_joined(self._untagged(local), domain))
+
     def known(self, address: str) -> str | None:
         """Return `owner(address)` if that takes no slow look-up, or else None."""
         if any(file.stale() for file in self._files):
@@ -54,7 +59,7 @@ class Users:
         try:
             owner = self._resolve(address)
         except NbmilterError:
-            return self._cache.get(address.lower(), (self._itself(address),))[0]
+            return self._cache.get(address.lower(), (self.itself(address),))[0]
         with self._lock:
             self._cache[address.lower()[: _LONGEST_ADDRESS + 1]] = owner, time.monotonic() + _CACHE_SECONDS
             if len(self._cache) > _MOST_CACHED:
@@ -69,7 +74,7 @@ class Users:
         """
         if owner := self.owner(address):
             return owner
-        tagged, plain = _joined(*_split(address)), self._itself(address)
+        tagged, plain = _joined(*_split(address)), self.itself(address)
         deadline = time.monotonic() + _LOOKUP_SECONDS
         with suppress(NbmilterError):
             if self._expand(tagged, deadline) == self._expand(plain, deadline):
@@ -93,7 +98,7 @@ class Users:
 
     def _resolve(self, address: str) -> str:
         if not (self._tables and 0 < len(address) <= _LONGEST_ADDRESS):
-            return self._itself(address)
+            return self.itself(address)
         deadline = time.monotonic() + _LOOKUP_SECONDS
         waiting = [_joined(*_split(address))]
         expanded: set[str] = set()
@@ -107,7 +112,7 @@ class Users:
             expanded.add(name)
             onward = self._expand(name, deadline)
             if onward is None:
-                mailboxes.add(self._itself(name))
+                mailboxes.add(self.itself(name))
             for target in onward or ():
                 # An alias that names itself, or a name after a backslash, is delivered there.
                 if target == name or target.startswith("\\"):
@@ -115,7 +120,7 @@ class Users:
                 else:
                     waiting.append(target)
         if not mailboxes:  # a loop, or only commands and files
-            return self._itself(address)
+            return self.itself(address)
         return mailboxes.pop() if len(mailboxes) == 1 else ""
 
     def _expand(self, address: str, deadline: float) -> list[str] | None:
@@ -135,10 +140,6 @@ class Users:
             return None
         home = self._local_domains[0] if self._local_domains else domain
         return [_completed(target, plain, home) for target in aliases.targets(value)]
-
-    def _itself(self, address: str) -> str:
-        local, domain = _split(address)
-        return self.mailbox(_joined(self._untagged(local), domain))
 
     def _untagged(self, local: str) -> str:
         for delimiter in self._delimiters:

@@ -6,7 +6,10 @@ from hypothesis import strategies as st
 
 from nbmilter import aliases, users
 from nbmilter.config import Settings
+from nbmilter.config.filtering import Override
+from nbmilter.engine import Engine
 from nbmilter.users import Users
+from tests.rig.mail import ham
 
 VIRTUAL = """\
 # Who gets what
@@ -78,6 +81,16 @@ def test_an_address_for_several_mailboxes_has_one_name_unless_its_tag_leads_else
         "team+heads@x.test": "team+heads@x.test",
     }
     assert {address: known.name(address) for address in names} == names
+
+
+def test_a_tag_does_not_get_round_the_rules_of_an_address_for_several_mailboxes(tmp_path, trained_dir):
+    (tmp_path / "aliases").write_text(VIRTUAL)
+    rules = {"team@x.test": Override(block=("pest.example",))}
+    with Engine(
+        Settings(data_dir=str(trained_dir), aliases=(str(tmp_path / "aliases"),), users=rules)
+    ) as engine:
+        message = ham(1, sender="news@pest.example")
+        assert [engine.check(message, to).label for to in ("team+1@x.test", "ann@x.test")] == ["spam", "ham"]
 
 
 def test_system_aliases_apply_to_the_local_domains(tmp_path):

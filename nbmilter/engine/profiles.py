@@ -40,23 +40,26 @@ class Profiles:
         layer = self._layers.get(user) if user else _NO_LAYER
         if user is None or layer is None:
             return None
-        rules = self._policy.rules(user or address.lower())
+        rules = self._rules(user, address)
         allowed = _on_allow_list(reading, rules)
         return Profile(user, rules, layer, allowed) if not allowed or reading.origin.verified else None
 
     def look_up(self, address: str, reading: Reading) -> Profile:
         user = self._users.owner(address) if address else ""
-        rules = self._policy.rules(user or address.lower())
+        rules = self._rules(user, address)
         allowed = _on_allow_list(reading, rules) and self._proven(reading)
         return Profile(user, rules, self.layer(user), allowed)
 
     def fallback(self, address: str) -> Profile:
         """Return what can be said while the database is away."""
         user = self._users.known(address)
+        rules = self._rules(user, address)
         user = address.lower() if user is None else user
-        return Profile(
-            user, self._policy.rules(user or address.lower()), self._layers.get(user, _NO_LAYER), False
-        )
+        return Profile(user, rules, self._layers.get(user, _NO_LAYER), False)
+
+    def _rules(self, user: str | None, address: str) -> Rules:
+        """An address for several mailboxes may have rules of its own, which no tag gets round."""
+        return self._policy.rules(user or self._users.itself(address))
 
     def layer(self, user: str) -> Layer:
         layer = self._layers.get(user) if user else _NO_LAYER
