@@ -8,7 +8,7 @@ import logging
 import struct
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -27,6 +27,7 @@ from nbmilter.text import printable
 
 log = logging.getLogger(__name__)
 
+_FOLLOWING = "following"  # while this job fails, mail waits for no look-up
 _FOLLOW_SECONDS = 0.25
 _LOOK_UP_SECONDS = 5.0  # then the message is judged without the user's aliases or layer
 _HOLD_SECONDS = 5.0  # then the message is tagged and delivered, or deferred
@@ -80,7 +81,7 @@ class Gate:
         profiles = self.engine.profiles
         addresses = [recipient.address for recipient in envelope.recipients]
         found = [profiles.at_hand(address, reading) for address in addresses]
-        if None in found and "following" not in self._trouble:
+        if None in found and _FOLLOWING not in self._trouble:
             look_up = asyncio.to_thread(lambda: [profiles.look_up(address, reading) for address in addresses])
             try:
                 return await asyncio.wait_for(look_up, _LOOK_UP_SECONDS)
@@ -92,12 +93,13 @@ class Gate:
 
     async def hold(self, judgement: Judgement, decisions: Sequence[Decision], reason: str = "spam") -> None:
         """Return once the copies are synced to disk, or raise `StoreError` with none kept."""
-        # Mail for a shared address is held under that address, so that its readers get the digest.
-        copies = [
-            Copy(d.recipient, d.user or d.recipient.address.lower(), d.verdict.score) for d in decisions
-        ]
 
         def keep() -> None:
+            # Mail for a shared address is held under that address, so that its readers get the digest.
+            name = self.engine.users.name
+            copies = [
+                Copy(d.recipient, d.user or name(d.recipient.address), d.verdict.score) for d in decisions
+            ]
             reading = judgement.reading or self._read(judgement.raw, judgement.envelope)
             self.engine.store.quarantine.hold(
                 judgement.raw,
@@ -175,10 +177,12 @@ class Gate:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Follow the ledger and write the log until told to stop. Neither job waits for the other."""
-        await asyncio.gather(self._repeat("following", stop), self._repeat("logging", stop))
+        await asyncio.gather(
+            self._repeat(_FOLLOWING, self.engine.refresh, stop),
+            self._repeat("logging", self._write_log, stop),
+        )
 
-    async def _repeat(self, job: str, stop: asyncio.Event) -> None:
-        work = self.engine.refresh if job == "following" else self._write_log
+    async def _repeat(self, job: str, work: Callable[[], None], stop: asyncio.Event) -> None:
         last_round = False
         while not last_round:
             with suppress(TimeoutError):

@@ -5,6 +5,7 @@ from nbmilter.config.filtering import Override
 from nbmilter.engine import Engine
 from nbmilter.envelope import Envelope, Recipient
 from nbmilter.gate import Gate
+from nbmilter.store.quarantine import Search
 from tests.rig.mail import ham, spam
 from tests.rig.site import ANN, BOB
 
@@ -77,3 +78,11 @@ async def test_a_correction_changes_the_next_verdict_at_once(open_gate):
     assert await gate.tell(judgement.stamped(judgement.decisions), ANN, spam=False)
     again = await gate.judge(spam(2, sender=SHOP), to(ANN, BOB))
     assert [decision.action for decision in again.decisions] == ["deliver", "tag"]
+
+
+async def test_mail_for_a_shared_address_is_held_under_one_name_whatever_its_tags(open_gate, tmp_path):
+    (tmp_path / "virtual").write_text(f"team@example.test {ANN}, {BOB}\n")
+    gate = open_gate(aliases=(str(tmp_path / "virtual"),))
+    judgement = await gate.judge(spam(1), to("team+1@example.test", "Team+2@example.test"))
+    await gate.hold(judgement, judgement.decisions)
+    assert gate.engine.store.quarantine.count_by_owner(Search()) == {"team@example.test": 2}
