@@ -179,8 +179,17 @@ class SQLite(Database):
         """SQLite does so by itself."""
 
     def scrub(self) -> None:
-        with self._sole_writer():
-            self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Empty the write-ahead log. A long reader such as a backup delays that, but no other writer."""
+        deadline = time.monotonic() + _WAIT_SECONDS
+        self.query("PRAGMA busy_timeout = 0")
+        try:
+            while time.monotonic() < deadline:
+                with self._sole_writer():
+                    if not self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                        return
+                time.sleep(_LONGEST_PAUSE)
+        finally:
+            self.query(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000:.0f}")
 
     def faults(self) -> list[str]:
         try:

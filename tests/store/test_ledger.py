@@ -170,6 +170,20 @@ def test_processes_that_learn_at_once_end_with_identical_counts(settings):
         assert np.array_equal(one.model.classifier.counts, other.model.classifier.counts)
 
 
+def test_erasing_text_holds_up_no_writer_while_it_waits_for_a_backup(tmp_path):
+    with Engine.open(tmp_path) as engine, Engine.open(tmp_path) as reader:
+        engine.learn(spam(1), spam=True)
+        scrubbing = threading.Thread(target=engine.store.database.scrub)
+        with reader.store.database.snapshot():
+            reader.store.ledger.head()
+            scrubbing.start()
+            scrubbing.join(0.2)
+            engine.learn(spam(2), spam=True)
+            assert scrubbing.is_alive()
+        scrubbing.join()
+        assert (tmp_path / "nbmilter.db-wal").stat().st_size == 0
+
+
 def test_a_failed_write_leaves_no_trace_in_the_counts(engine):
     before = scores(engine)
     with engine.store.database.transaction():
