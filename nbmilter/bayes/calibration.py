@@ -25,7 +25,7 @@ _LEAST_CAUGHT = 0.1  # with less, someone is teaching only the spam that got thr
 
 _SURE = 6.0  # log-odds at which a contrary label is taken for a slip
 _STIFFNESS = np.diag([150.0, 12.0])  # precision of the prior on the slope's factor and on the offset
-_TAG = math.log(0.9 / 0.1)
+TAGGED_FROM = math.log(0.9 / 0.1)  # the default threshold, in log-odds
 # The fit may tag more than the default would only while no more than this share of recent ham is hit.
 _HAM_AT_RISK = 0.002
 _HAM_TO_SHOW_IT = 1000
@@ -57,17 +57,17 @@ def fit(
     of_ham, of_spam = line[~label], line[label]
     if min(len(of_ham), len(of_spam)) < _LEAST_OF_EACH:
         return default
-    if (of_spam > _TAG).mean() < _LEAST_CAUGHT or np.median(of_ham) > 0:
+    if (of_spam > TAGGED_FROM).mean() < _LEAST_CAUGHT or np.median(of_ham) > 0:
         return default
 
     # A great excess of ham says how the site teaches, not what it receives, so it is kept out of the line.
     excess = min(math.log(len(of_spam) / len(of_ham)) - _LOWEST_PRIOR, 0)
     factor, shift = _regress(line - default.offset, label, excess, default.offset)
 
-    lowest_tagged = _TAG
+    lowest_tagged = TAGGED_FROM
     if len(of_ham) >= _HAM_TO_SHOW_IT:
-        lowest_tagged = min(_TAG, float(np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher")))
-    shift = min(shift, _TAG - factor * (lowest_tagged - default.offset))
+        lowest_tagged = min(TAGGED_FROM, float(np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher")))
+    shift = min(shift, TAGGED_FROM - factor * (lowest_tagged - default.offset))
     return Calibration(factor * default.slope, shift)
 
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nbmilter.bayes.calibration import Calibration
+from nbmilter.bayes.calibration import TAGGED_FROM, Calibration
 
 _WINDOW = 1000  # lessons
 _SCARCE = 0.1  # the share of spam in the newer half of them
@@ -22,7 +22,6 @@ _NEAR, _FAR, _AT_RISK = 0.1, 0.02, 0.002
 # Mail that is only read, such as newsletters, may score higher. So does spam that was opened.
 _READ_ABOVE = 0.03
 _LEAST_EVIDENCE = 0.25  # a raw score of 0 is mail that the model knows nothing about
-_TAG = math.log(0.9 / 0.1)
 
 
 def raised(fitted: Calibration, scores: ArrayLike, spam: ArrayLike, weak: ArrayLike) -> Calibration:
@@ -39,4 +38,4 @@ def raised(fitted: Calibration, scores: ArrayLike, spam: ArrayLike, weak: ArrayL
     near, far = np.quantile(kept, [1 - _NEAR, 1 - _FAR])
     end = far + (far - near) * math.log(_FAR / _AT_RISK) / math.log(_NEAR / _FAR)
     threshold = max(float(end), float(np.quantile(read, 1 - _READ_ABOVE)), _LEAST_EVIDENCE)
-    return Calibration(fitted.slope, max(fitted.offset, _TAG - fitted.slope * threshold))
+    return Calibration(fitted.slope, max(fitted.offset, TAGGED_FROM - fitted.slope * threshold))

@@ -32,7 +32,7 @@ def backup(context: Context, file: Path, force: bool) -> None:
     if file.exists() and not force:
         raise NbmilterError(f"{file} exists already. Choose another name, or add --force to replace it.")
     transfer.back_up(context.store.database, file)
-    click.echo(f"Wrote {file} ({file.stat().st_size / 2**20:,.1f} MB).")
+    click.echo(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB).")
 
 
 @click.command()

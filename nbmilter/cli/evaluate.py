@@ -59,7 +59,7 @@ def _share(_context: click.Context, _option: click.Parameter, text: str) -> floa
 )
 @click.option("--baselines", is_flag=True, help="Also try the majority class and two linear models.")
 @click.option("--scores", type=_FILE, metavar="FILE", help='Write "label score" for each message.')
-@click.option("--report", "--html", type=_FILE, metavar="FILE", help="Write a self-contained HTML report.")
+@click.option("--report", type=_FILE, metavar="FILE", help="Write a self-contained HTML report.")
 @click.option("--json", "as_json", is_flag=True, help="Print the measures as one JSON object.")
 @click.pass_obj
 def evaluate(
@@ -90,7 +90,7 @@ def evaluate(
     from nbmilter.engine import Engine
     from nbmilter.evaluate import baselines as others
     from nbmilter.evaluate.online import Feedback, run_online
-    from nbmilter.evaluate.summary import summarise, tables
+    from nbmilter.evaluate.summary import summarize, tables
 
     if (index and (spam or ham)) or not (index or (spam and ham)):
         raise click.UsageError("Give either an INDEX, or both --spam PATH and --ham PATH.")
@@ -108,7 +108,7 @@ def evaluate(
             raise NbmilterError("No message could be read.")
         if scores_file:
             _write_scores(scores_file, stream, run)
-        whole, second_half = summarise(run, settings), summarise(run.second_half, settings)
+        whole, second_half = summarize(run, settings), summarize(run.second_half, settings)
         shown, compared = tables(whole, second_half), []
         if baselines:
             compared = others.compare(settings, others.Split.of(run.messages, teaching.labels(run.messages)))

@@ -18,7 +18,7 @@ _CORRECTION_LIFE = 2
 def expire(store: Store, teacher: Teacher, keep: Retention, now: float) -> int:
     """Expire what is due, and return how many lessons went."""
     life = keep.lesson_days * DAY
-    cap = keep.lesson_megabytes * 2**20
+    cap = keep.lesson_megabytes * 1e6
     expired = 0
     # Every round makes all processes reload the counts, so wait until a day's or a tenth's worth is due.
     if _due(store, now - DAY, life):

@@ -31,7 +31,7 @@ class Summary:
     thresholds: dict[str, Threshold]
 
 
-def summarise(run: Run, rules: Rules) -> Summary:
+def summarize(run: Run, rules: Rules) -> Summary:
     ranking = Ranking(run.spam, run.scores) if run.has_both_classes else None
     thresholds = {"tag": rules.threshold, "quarantine": rules.quarantine_threshold}
     if rules.refuse:

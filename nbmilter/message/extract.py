@@ -10,7 +10,7 @@ import zstandard
 from nbmilter.errors import StoreError
 from nbmilter.message.decoding import restored, transfer_decoded, utf8_cut, words_decoded
 from nbmilter.message.fields import evidence_fields
-from nbmilter.message.mime import Part, header_end, is_message, walk
+from nbmilter.message.mime import Part, fields_end, is_message, walk
 from nbmilter.message.text import MAX_MARKUP, TextReader
 
 MAX_TEXT = 8 * 1024
@@ -44,7 +44,7 @@ class Extract(NamedTuple):
 def extract(raw: bytes) -> Extract:
     if raw.find(b"\n") < 0:  # saved with the line ends of the classic Mac OS
         raw = raw[:MAX_ENCODED_BYTES].replace(b"\r", b"\n")
-    end = header_end(raw, 0)
+    end = fields_end(raw, 0)
     body = _Body()
     body.read(raw, end)
     return Extract(
@@ -83,7 +83,7 @@ class _Body:
                 inner = transfer_decoded(
                     restored(raw, part.start, part.end, MAX_ENCODED_BYTES), part.encoding
                 )
-                self.read(inner, header_end(inner, 0))
+                self.read(inner, fields_end(inner, 0))
 
     def _read_text(self, raw: bytes, part: Part) -> None:
         # Readers show the HTML alternative, so it goes first: a harmless plain one cannot crowd it out.

@@ -21,7 +21,7 @@ MAX_BOUNDARY = 200
 
 _FIELD = re.compile(rb"[!-9;-~]{1,200}+[ \t]*+:")
 # As in Postfix, a header ends at the first line that is neither a field nor a continuation.
-_HEADER_END = re.compile(rb"\n(?![ \t]|[!-9;-~]{1,200}+[ \t]*+:)")
+_FIELDS_END = re.compile(rb"\n(?![ \t]|[!-9;-~]{1,200}+[ \t]*+:)")
 _CONTENT_FIELD = re.compile(
     rb"\ncontent-(type|transfer-encoding|disposition)[ \t]*+:\s*+([^\n]*+(?:\n[ \t][^\n]*+){0,500}+)", re.I
 )
@@ -44,11 +44,11 @@ class Part(NamedTuple):
     end: int
 
 
-def header_end(raw: bytes, start: int) -> int:
-    """Where the header that begins at `start` ends; `start` itself if there is none."""
+def fields_end(raw: bytes, start: int) -> int:
+    """Where the fields that begin at `start` end, blank line or not; `start` itself if there are none."""
     if not _FIELD.match(raw, start):
         return start
-    found = _HEADER_END.search(raw, start)
+    found = _FIELDS_END.search(raw, start)
     return found.end() if found else len(raw)
 
 
@@ -76,7 +76,7 @@ def walk(raw: bytes, body: int) -> Iterator[Part]:
         if is_message(kind) and encoding not in (b"base64", b"quoted-printable"):
             yield Part(kind, encoding, b"", filename, body, body)
             start = _line_after(raw, body)
-            body = header_end(raw, start)
+            body = fields_end(raw, start)
             continue
         while end < 0 and delimiters:
             end = raw.find(delimiters[-1], body - 1)
@@ -102,7 +102,7 @@ def walk(raw: bytes, body: int) -> Iterator[Part]:
             start = _line_after(raw, end + 1)
             delimiters.append(raw[end:start][:MAX_BOUNDARY].rstrip())
         # A boundary may hold a colon, and then the next delimiter would pass for a field.
-        body = start if raw.startswith(b"--", start) else header_end(raw, start)
+        body = start if raw.startswith(b"--", start) else fields_end(raw, start)
     yield Part(b"", b"", b"", b"", max(body, len(raw) - LAST_RESORT), len(raw))
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from nbmilter.message.decoding import restored, to_utf8, transfer_decoded, words_decoded
 from nbmilter.message.headers import Header
 from nbmilter.message.html import split_html
-from nbmilter.message.mime import Part, header_end, is_message, walk
+from nbmilter.message.mime import Part, fields_end, is_message, walk
 from nbmilter.text import printable
 
 MAX_TEXT = 20_000  # characters
@@ -31,7 +31,7 @@ def preview(raw: bytes) -> Preview:
     header = Header(raw)
     values = ((name, header.first(name.lower())) for name in _FIELDS)
     fields = tuple((name, _inert(_decoded(value))) for name, value in values if value)
-    parts = list(islice(filter(_has_content, walk(raw, header_end(raw, 0))), _MAX_PARTS))
+    parts = list(islice(filter(_has_content, walk(raw, fields_end(raw, 0))), _MAX_PARTS))
     written = [part for part in parts if (part.kind or b"text/").startswith(b"text/") and not part.filename]
     # A mail reader shows the HTML, and spam often puts something harmless in the plain alternative.
     shown = [part for part in written if part.kind == b"text/html"]

@@ -8,7 +8,6 @@ from nbmilter.config import Settings
 from nbmilter.engine.models import build
 from nbmilter.policy import probability
 from nbmilter.store import Store
-from nbmilter.store.blocks import DRY_RUN
 from nbmilter.store.history import History, Taught
 from nbmilter.store.quarantine import Search
 from nbmilter.store.selection import Selection
@@ -62,7 +61,7 @@ def _traced(store: Store, verdict: LoggedVerdict, names: tuple[str, ...]) -> Tra
     return Trace(
         **logged,
         probability=probability(verdict.score),
-        dry_run=verdict.rival is not None or verdict.reason == DRY_RUN,
+        dry_run=verdict.rival is not None,
         groups=dict(sorted(groups, key=lambda group: -abs(group[1]))),
         held_id=next((copy.id for copy in held if copy.recipient == verdict.recipient), None),
         lessons=tuple(each for each in lessons if not verdict.owner or each.owner in (verdict.owner, "")),

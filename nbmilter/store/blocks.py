@@ -21,7 +21,6 @@ from nbmilter.store.database import Row
 from nbmilter.store.selection import Selection, domain_of
 
 ACTIONS = ("deliver", "tag", "quarantine", "refuse")
-DRY_RUN = "dry run"
 COLD = "too few lessons"
 NO_RIVAL = -1
 SHORT_IDENTITY = 10  # characters of an identity that people are shown, and that find it
@@ -77,7 +76,7 @@ def pack_facts(rows: Sequence[Row]) -> Block:
                 ACTIONS.index(action),
                 label == "spam" and action != "deliver",
                 reason == COLD,
-                rival is not None or reason == DRY_RUN,
+                rival is not None,
                 NO_RIVAL if rival is None else rival,
             )
             for at, _, owner, recipient, score, action, label, reason, rival in rows
