@@ -34,14 +34,20 @@ def lessons(
     The ledger's copies of the text are private, and are never shown. If a message passed through the filter,
     `nbmilter trace` finds it by the id under Message.
     """
-    from dataclasses import asdict, fields
+    from dataclasses import asdict, fields, replace
 
+    from nbmilter.engine.addresses import teacher_at
     from nbmilter.store.blocks import SHORT_IDENTITY
     from nbmilter.store.history import History, Taught
+    from nbmilter.users import Users
 
+    selection = reporting.selection(context, **choice, shared=True)
+    if selection.user:  # the same person that `forget --user` would take
+        teacher = teacher_at(choice["user"], Users(context.settings), context.store.habits)
+        selection = replace(selection, user=teacher)
     most = reporting.most(limit, form, _LIMIT)
     found = History(context.store.database).lessons(
-        reporting.selection(context, **choice, shared=True),
+        selection,
         spam=spam,
         corrections=corrections,
         retired=unlearnt,

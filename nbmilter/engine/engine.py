@@ -10,6 +10,7 @@ from typing import Self
 
 from nbmilter.config import Settings, load
 from nbmilter.engine import expiry, repair
+from nbmilter.engine.addresses import mailbox_at, teacher_at
 from nbmilter.engine.lesson import ASKED_FOR, Lesson, Outcome, Result, Source
 from nbmilter.engine.models import Model
 from nbmilter.engine.parallel import spread
@@ -216,7 +217,8 @@ class Engine:
         `user=None` is anybody, and `user=""` the admin. Times are those at which lessons were learnt.
         """
         identities = None if messages is None else [self.read(raw).identity for raw in messages]
-        selection = Selection(user=user and self._teacher_at(user), since=since, until=until)
+        teacher = user and teacher_at(user, self.users, self.store.habits)
+        selection = Selection(user=teacher, since=since, until=until)
         if identities is None and selection == Selection():
             raise NbmilterError("Say what to forget: messages, a user or a period.")
         if preview:
@@ -230,7 +232,7 @@ class Engine:
 
         No alias is followed: the address of someone who has left often leads to a colleague.
         """
-        owner = self._mailbox(user)
+        owner = mailbox_at(user, self.users)
         lessons = self._unlearn(Selection(user=owner))
         with self._teacher.revising() as revision:
             self._teacher.checkpoint(revision)
@@ -247,16 +249,6 @@ class Engine:
                 self._teacher.forget(revision, lessons)
         self.refresh()
         return lessons
-
-    def _teacher_at(self, address: str) -> str:
-        """Whoever has taught under an address is meant by it, even if their mail now goes to another."""
-        mailbox = self._mailbox(address)
-        return mailbox if self.store.habits.has_taught(mailbox) else self.users.name(address)
-
-    def _mailbox(self, address: str) -> str:
-        if not (mailbox := self.users.mailbox(address)):  # that would be the admin
-            raise NbmilterError("The user's address is empty. Give one, such as ann@example.org.")
-        return mailbox
 
     def upkeep(self, now: float | None = None) -> None:
         """Expire old lessons, verdicts and held spam. Of several hosts, one at a time does it."""

@@ -33,6 +33,11 @@ def test_a_user_who_has_left_goes_and_the_colleague_who_gets_their_mail_stays(
         assert teachers(trained_dir) == {"", BOB}
 
 
+def test_lessons_lists_what_forget_would_take(with_aliases):
+    listed = with_aliases("lessons", "--user", ANN, "--json").stdout
+    assert (ANN in listed, BOB in listed) == (True, False)
+
+
 def test_forget_follows_an_alias_that_never_taught_but_erase_only_says_where_it_leads(
     trained_dir, with_aliases
 ):
