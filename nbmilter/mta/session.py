@@ -101,7 +101,7 @@ class Session:
             return Reply(503, "5.5.1 A transaction is open")
         path = parse_path(argument, "FROM:")
         if not path:
-            return Reply(501, "5.5.4 Syntax: MAIL FROM:<address>")
+            return self._without_bounce(Reply(501, "5.5.4 Syntax: MAIL FROM:<address>"))
         if declared_size(path[1]) > self.largest_message:
             return self.too_large()
         self._sender, self._parameters = path
@@ -117,7 +117,7 @@ class Session:
             return Reply(503, "5.5.1 Send MAIL first")
         path = parse_path(argument, "TO:")
         if not path or not path[0]:
-            return Reply(501, "5.5.4 Syntax: RCPT TO:<address>")
+            return self._without_bounce(Reply(501, "5.5.4 Syntax: RCPT TO:<address>"))
         if len(self._recipients) >= self._limits.recipients or not self._slot.hold(len(argument)):
             return Reply(452, "4.5.3 Too many recipients")  # RFC 5321 4.5.3.1.10: the rest come separately
         recipient = Recipient(*path)

@@ -20,7 +20,8 @@ from nbmilter.mta.wire import SLICE_BYTES, DataDecoder, Reply
 log = logging.getLogger(__name__)
 logging.getLogger("mail.log").setLevel(logging.ERROR)  # aiosmtpd would log each command that anyone sends
 
-_LONGEST_COMMAND = 4096  # twice what Postfix takes, and so passes on
+# Postfix takes an address of 2,048 bytes, and passes it on with an ORCPT up to six times as long.
+_LONGEST_COMMAND = 16_384
 _TURN = 25  # commands, after which a client that floods us lets the others have a turn
 _GO_AHEAD = Reply(354, "End data with <CR><LF>.<CR><LF>")
 _NO_ROOM = Reply(452, "4.3.1 Too much mail is in transit. Try again later")

@@ -22,6 +22,7 @@ _EXTENSION_OF = {"SIZE": "SIZE", "BODY": "8BITMIME", "SMTPUTF8": "SMTPUTF8"}
 _EXTENSION_OF |= dict.fromkeys(("RET", "ENVID", "NOTIFY", "ORCPT"), "DSN")
 _REPLY_LINE = re.compile(rb"([2-5][0-9][0-9])(?:([ -])(.*))?", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_ENDS_COMMAND = re.compile(r"[\x00\r\n]")
 _PATH = re.compile(r'\s*(?:<((?:"(?:[^"\\]|\\.)*"|[^">])*)>|([^\s<>"]+))(?:\s+(.*))?')
 _XTEXT_ESCAPE = re.compile(r"\+([0-9A-Fa-f]{2})")
 
@@ -89,8 +90,11 @@ class ReplyParser:
 
 
 def is_plain(text: str) -> bool:
-    """Whether the text can be part of a command without ending it early."""
-    return not _CONTROL.search(text)
+    """Whether the text can be part of a command without ending it early.
+
+    Other control codes pass: Postfix takes them in an address, so a refusal would bounce unjudged mail.
+    """
+    return not _ENDS_COMMAND.search(text)
 
 
 def parse_path(argument: str, keyword: str) -> tuple[str, str] | None:

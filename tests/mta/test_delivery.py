@@ -98,6 +98,11 @@ class TestAfterTheQueue:
         assert site.send(placement, ham(8), ANN) == [250]
         assert [copy.refused for copy in site.held()] == [True]
 
+    def test_an_address_that_we_cannot_read_waits(self, site, placement):
+        with site.client(placement) as client:
+            commands = ('MAIL FROM:<"a@b.test>', f"MAIL FROM:<{SENDER}>", 'RCPT TO:<"a@b.test>')
+            assert [client.say(command)[:3] for command in commands] == ["451", "250", "451"]
+
     def test_a_refused_sender_waits(self, site, placement):
         site.hop.script = at("MAIL", "550 5.7.1 No")
         with site.client(placement) as client:

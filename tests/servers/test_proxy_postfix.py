@@ -168,6 +168,20 @@ def test_spam_that_is_to_be_refused_causes_no_backscatter_in_a_content_filter(si
     assert not site.postfix.outgoing()
 
 
+@pytest.mark.parametrize(
+    ("sender", "tag"),
+    [("forged@victim.test", "\x01"), ("forged@victim.test", "=" * 1500), ('"a\x7f"@victim.test', "x")],
+    ids=["control code in the recipient", "long recipient", "control code in the sender"],
+)
+def test_an_odd_address_that_postfix_takes_causes_no_backscatter(site, sender, tag):
+    message = spam(30 + len(sender) + len(tag))
+    with Client(site.port.filtered) as client:
+        assert client.send(message, [CAROL.replace("@", f"+{tag}@")], sender) == [250]
+    site.postfix.drain()
+    assert not site.postfix.outgoing()
+    assert held(site, message)
+
+
 def test_postfix_keeps_only_the_recipient_that_lmtp_deferred(site):
     def full_for_bob(step, detail):
         return "452 4.2.2 Mailbox full" if step == "message" and detail.recipients == [BOB] else None
