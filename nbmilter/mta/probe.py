@@ -40,9 +40,11 @@ async def check_closed(address: Address) -> None:
     for client in _CLAIMED_CLIENTS:
         link = await Link.open(address, f"EHLO {socket.gethostname()}", PROBE_SECONDS, proxy_header(client))
         try:
-            _, reply = await link.ask(["MAIL FROM:<>", f"RCPT TO:<{FOREIGN_RECIPIENT}>"])
+            mail, reply = await link.ask(["MAIL FROM:<>", f"RCPT TO:<{FOREIGN_RECIPIENT}>"])
         finally:
             link.quit()
+        if mail.deferred:  # as when one of its milters is still starting; RCPT was then never judged
+            raise NextHopError(f"it answered MAIL with {mail}")
         if reply.accepted:
             raise OpenRelayError(
                 f"The next hop {address} would be an open relay: it takes mail for {FOREIGN_RECIPIENT} from "

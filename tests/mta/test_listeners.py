@@ -93,6 +93,12 @@ def test_the_front_does_not_start_before_an_open_relay():
         bind(Settings(listen=(front(hop.address),)))
 
 
+def test_a_next_hop_that_defers_every_sender_has_not_shown_that_it_is_closed():
+    with ScriptedHop(proxy_protocol=True) as hop, pytest.raises(NextHopError, match="451"):
+        hop.script = lambda step, _: "451 4.7.1 Service unavailable" if step == "MAIL" else None
+        probe(front(hop.address))
+
+
 def test_an_open_relay_that_starts_after_the_front_gets_no_mail(tmp_path):
     site = Proxied(tmp_path / "data", ["front"])
     site.front_hop.stop()
