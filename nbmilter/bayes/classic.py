@@ -87,4 +87,5 @@ class Classic(ABC):
 
 def log_ratio(likelihoods: Evidence) -> Evidence:
     """Spam against ham, from a row for each."""
-    return np.log(likelihoods[1] / likelihoods[0])
+    ratios: Evidence = np.log(likelihoods[1] / likelihoods[0])
+    return ratios

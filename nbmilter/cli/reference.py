@@ -47,7 +47,8 @@ def _help(command: click.Command, context: click.Context) -> Iterator[str]:
 
 
 def _tables(section: Any, path: str) -> Iterator[str]:
-    rows, inner = ["| setting | default | meaning |", "|---|---|---|"], []
+    rows = ["| setting | default | meaning |", "|---|---|---|"]
+    inner: list[str] = []
     for field in section.fields:
         parts = list(_parts(field.type))
         meaning = field.type.extra_json_schema["description"]  # every setting must have one
