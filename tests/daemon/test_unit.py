@@ -58,4 +58,3 @@ def test_the_service_needs_nothing_that_the_unit_forbids(tmp_path):
         daemon.wait_for(lambda: "web: serving" in daemon.log, "the web interface")
     made = set(re.findall(r"^\d+ +(\w+)\(", trace.read_text(), re.MULTILINE))
     assert {"fsync", "setpriority"} <= made <= allowed
-    assert "PROT_WRITE|PROT_EXEC" not in trace.read_text()

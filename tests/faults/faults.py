@@ -94,7 +94,9 @@ def disk_full(trial, host):
 
 
 def database_locked(trial, host):
-    with contextlib.closing(sqlite3.connect(host.daemon.data_dir / "nbmilter.db", PATIENCE)) as database:
+    with contextlib.closing(
+        sqlite3.connect(host.daemon.data_dir / "nbmilter.db", timeout=PATIENCE)
+    ) as database:
         database.execute("BEGIN IMMEDIATE")
         trial.flow()
         if trial.struck["database locked"] % 3 == 1:
