@@ -22,7 +22,7 @@ CREATE TABLE lessons (
     learnt DOUBLE PRECISION NOT NULL,
     received DOUBLE PRECISION NOT NULL,
     prior DOUBLE PRECISION NOT NULL,     -- the raw score before it was learnt
-    surprising SMALLINT NOT NULL,        -- a trained model was sure of the opposite
+    surprising SMALLINT NOT NULL,        -- the model said the opposite
     strength DOUBLE PRECISION NOT NULL,  -- 1, or less for a weak lesson or a distrusted user
     list_mark BIGINT,              -- hashes of its origin, for the user's own layer
     sender_mark BIGINT,
