@@ -15,7 +15,7 @@ from nbmilter.message.extract import Extract
 
 # Naive Bayes counts correlated features many times over, the more so the more features it reads.
 # These shrink its log-odds until calibration has lessons of its own to go by.
-WORD_CALIBRATION = Calibration(0.02, 0.0)
+WORD_CALIBRATION = Calibration(0.06, 0.0)
 TRAIT_CALIBRATION = Calibration(0.4, 0.0)
 
 Reader = Callable[[Extract], tuple[Slots, Counts]]
