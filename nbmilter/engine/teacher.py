@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle, pairwise
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from nbmilter.bayes.personal import Marks, sketch
@@ -104,12 +104,12 @@ class Teacher:
         Later lessons were weighed against them, often to make up for them. If much goes, what is left
         would be out of balance, so it is weighed again.
         """
-        ids = {lesson.id for lesson in lessons}
-        steps = self._store.ledger.steps()
-        goes = [step.lesson in ids or step.cause in ids for step in steps]
-        built_upon = any(earlier and not later for earlier, later in pairwise(goes))
+        ledger = self._store.ledger
+        going = ledger.steps_of([lesson.id for lesson in lessons])
+        much = len(going) > _FEW_STEPS and len(going) > _SMALL_SHARE * ledger.count_steps()
+        reweigh = much and ledger.count_steps(start=going[0].position) > len(going)
         self.retire(revision, lessons, Standing.FORGOTTEN)
-        if built_upon and sum(goes) > max(_FEW_STEPS, _SMALL_SHARE * len(steps)):
+        if reweigh:
             self._pool.release()
             self._pool.save(revision)
             revision.teach_afresh()

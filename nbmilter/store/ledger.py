@@ -196,6 +196,9 @@ class Ledger:
             for row in self._database.query(f"{_STEPS} WHERE position > ? ORDER BY position", (since,))
         ]
 
+    def count_steps(self, start: int = 0) -> int:
+        return int(self._database.value("SELECT count(*) FROM steps WHERE position >= ?", (start,)))
+
     def steps_of(self, lessons: Sequence[int]) -> list[StepRow]:
         """Return the steps that counted these lessons, and the rehearsals that they caused."""
         rows = {

@@ -79,6 +79,15 @@ def test_forgetting_restores_every_score_exactly_in_other_processes_too(engine, 
         assert scores(follower, ANN) == scores(engine, ANN) == before
 
 
+def test_lessons_that_built_on_forgotten_ones_are_weighed_again(engine):
+    engine.learn_all(Lesson(odd(n), True, ANN, Source.FOLDER) for n in range(12))
+    engine.learn(odd(99), spam=True)
+    with_anns = live(engine)[-1].prior
+    engine.forget(user=ANN)
+    assert live(engine)[-1].prior != with_anns
+    assert repair.faults(engine.store, engine.settings) == []
+
+
 def test_a_sync_does_not_teach_a_forgotten_message_again_but_a_person_can(engine):
     engine.learn(odd(5), spam=True, user=ANN, source=Source.MOVED)
     engine.forget([odd(5)])
