@@ -6,6 +6,7 @@ A job that fails is logged and tried again; the others go on.
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import threading
@@ -18,11 +19,14 @@ from nbmilter.config import Settings
 from nbmilter.daemon.child import Pulse, stop_event
 from nbmilter.engine import Engine
 from nbmilter.errors import NbmilterError
+from nbmilter.web import service as web
+from nbmilter.web.digests import Digests
 
 log = logging.getLogger(__name__)
 
 NICENESS = 10
 UPKEEP_SECONDS = 60.0
+DIGEST_SECONDS = 60.0
 REFRESH_SECONDS = 1.0
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1.0, 60.0
 
@@ -52,14 +56,20 @@ async def _work(settings: Settings, engine: Engine, pulse: Pulse) -> None:
             await asyncio.to_thread(engine.upkeep)
             spare_memory()
 
-    # Imported here, so that the workers do not pay for their libraries.
-    from nbmilter.web import service as web
+    async def send_digests() -> None:
+        digests = Digests(engine)
+        while not stop.is_set():
+            await asyncio.to_thread(digests.send_due, stop.is_set)
+            await _stops_within(stop, DIGEST_SECONDS)
 
-    jobs: dict[str, Job] = {"upkeep": upkeep, "web interface and digests": lambda: web.run(engine, stop)}
-    if settings.web:  # its pages explain scores
-        jobs["following the ledger"] = follow_ledger
+    jobs: dict[str, Job] = {"upkeep": upkeep}
+    if settings.digest.send:
+        jobs["sending digests"] = send_digests
+    if settings.web:
+        jobs["the web interface"] = functools.partial(web.serve, engine, settings.web, stop)
+        jobs["following the ledger"] = follow_ledger  # the pages explain scores
     if settings.imap:
-        from nbmilter.imap import service as imap
+        from nbmilter.imap import service as imap  # here, so that the workers do not pay for imapclient
 
         jobs["IMAP sync"] = lambda: asyncio.to_thread(imap.run, engine, stop_threads)
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nbmilter.config import Settings
-from nbmilter.config.web import WebSettings
 from nbmilter.daemon.background import run_background
 from nbmilter.daemon.child import Child, Pulse
 from nbmilter.daemon.worker import run_worker
 from nbmilter.errors import SettingsError
 from nbmilter.mta.listeners import Bound, bind
 from nbmilter.store import Store
+from nbmilter.web import service as web
 
 # Each worker holds a copy of the model, and four of them outrun any one mail server.
 MOST_AUTOMATIC_WORKERS = 4
@@ -57,7 +57,8 @@ class Generation:
             )
         Store.open(settings).close()  # migrates, which two processes must not do at once
         if settings.web and not previous:
-            _try_web_port(settings.web)
+            # The background process would only log that the port is in use. At the start, say so and stop.
+            web.bind(settings.web).close()
         self.bound: list[Bound] = bind(settings, previous.bound if previous else ())
         count = settings.workers or min(len(os.sched_getaffinity(0)), MOST_AUTOMATIC_WORKERS)
         work = functools.partial(run_worker, settings, self.bound)
@@ -74,10 +75,3 @@ class Generation:
     def __str__(self) -> str:
         ways_in = ", ".join(f"{each.listener.placement} on {each.listener.address}" for each in self.bound)
         return f"{ways_in}; workers: {len(self.workers)}" if self.bound else "no listeners"
-
-
-def _try_web_port(settings: WebSettings) -> None:
-    """The background process would only log that the port is in use. At the start, say so and stop."""
-    from nbmilter.web import service
-
-    service.bind(settings).close()

@@ -102,8 +102,8 @@ class Slot:
 class Connections:
     """All open connections of one worker."""
 
-    def __init__(self, limits: Callable[[], Limits]) -> None:
-        self._limits = limits  # a function, because a reload replaces them
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
         self._slots: set[Slot] = set()
         self._by_origin: Counter[str] = Counter()
         self.in_flight = 0
@@ -123,7 +123,7 @@ class Connections:
         if peer is None and not listener.endpoint.path:
             raise NotAdmittedError("The connection was lost")  # else it would pass for a local client
         client = peer[0] if isinstance(peer, tuple) else ""
-        limits = self._limits()
+        limits = self._limits
         origin = ""
         if client and not is_within(client, LOOPBACK + listener.clients):
             if listener.placement != "front":
@@ -150,7 +150,7 @@ class Connections:
 
     def make_room(self, size: int, asking: Slot) -> bool:
         """Whether `size` more bytes fit, after cutting off dawdlers that hold more than the one asking."""
-        while self.in_flight + size > max(self._limits().bytes_in_flight, asking.held + size):
+        while self.in_flight + size > max(self._limits.bytes_in_flight, asking.held + size):
             largest = max(self._dawdlers(), key=lambda slot: slot.held, default=None)
             if largest is None or largest.held <= max(asking.held, FREE_BYTES):
                 return False
@@ -161,7 +161,7 @@ class Connections:
         """Enforce the time limits until cancelled."""
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
-            limits, now = self._limits(), time.monotonic()
+            limits, now = self._limits, time.monotonic()
             for slot in [slot for slot in self._slots if not slot.working]:
                 if now - slot.heard > limits.idle_seconds and not slot.patient:
                     self._end(slot, "Idle for too long")

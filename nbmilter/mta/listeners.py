@@ -2,19 +2,17 @@
 
 import asyncio
 import contextlib
-import errno
 import functools
 import logging
 import resource
 import shutil
 import socket
-import ssl
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from nbmilter.config import Settings
-from nbmilter.config.mta import Address, Listener
+from nbmilter.config.mta import Listener
 from nbmilter.errors import NbmilterError
 from nbmilter.gate import Gate
 from nbmilter.mta.connections import Connections
@@ -24,16 +22,12 @@ from nbmilter.mta.placements import TRAITS, destination
 from nbmilter.mta.probe import NextHopError, probe
 from nbmilter.mta.session import Service
 from nbmilter.mta.smtp_server import LmtpServer, SmtpServer
+from nbmilter.mta.sockets import BACKLOG, listen, tls_context
 from nbmilter.mta.spamd import Spamd
 
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 30.0  # a transaction that is cut off after this is sent again by its client
-BACKLOG = 1024
-_FIXES = {
-    errno.EADDRINUSE: "Stop the program that uses it, or choose another address",
-    errno.EACCES: "Ports below 1024 need CAP_NET_BIND_SERVICE, and a socket needs a writable directory",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +50,7 @@ def bind(settings: Settings, old: Sequence[Bound] = ()) -> list[Bound]:
             if kept := reusable.pop(listener.endpoint, None):
                 bound.append(Bound(listener, kept))
             else:
-                bound.append(Bound(listener, _listen(listener)))
+                bound.append(Bound(listener, listen(listener.endpoint, "filter")))
                 undo.callback(unbind, bound[-1:])
             if listener.endpoint.path:
                 _set_access(listener)
@@ -73,7 +67,7 @@ def unbind(bound: Sequence[Bound]) -> None:
 
 async def serve(bound: Sequence[Bound], gate: Gate, stop: asyncio.Event) -> None:
     """Serve until `stop` is set, then let open transactions finish."""
-    connections = Connections(lambda: gate.settings.limits)
+    connections = Connections(gate.settings.limits)
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(asyncio.create_task(connections.watch()).cancel)
         with contextlib.ExitStack() as accepting:
@@ -99,12 +93,13 @@ def _protocol(
     onward = destination(listener.placement, listener.route, gate.settings.limits.next_hop_seconds)
     cleanup.callback(onward.close)
     hostname = listener.hostname or socket.gethostname()
-    service = Service(listener, traits, hostname, _tls_context(listener), onward, gate, connections)
+    tls = tls_context(listener.certificate, listener.key)
+    service = Service(listener, traits, hostname, tls, onward, gate, connections)
     return functools.partial(LmtpServer if traits.lmtp else SmtpServer, service)
 
 
 def _prepare(listener: Listener) -> None:
-    _tls_context(listener)
+    tls_context(listener.certificate, listener.key)
     if listener.maildir:
         try:
             Maildir(Path(listener.maildir)).create()
@@ -115,45 +110,6 @@ def _prepare(listener: Listener) -> None:
             probe(listener)
         except NextHopError as error:  # Postfix may start after us. Workers probe before they pass mail on.
             log.warning("%s", error)
-
-
-def _tls_context(listener: Listener) -> ssl.SSLContext | None:
-    if not listener.certificate:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    try:
-        context.load_cert_chain(listener.certificate, listener.key, password="")
-    except OSError as error:
-        cause = error.strerror
-        if isinstance(error, ssl.SSLError):
-            cause = "they must be a PEM certificate and its own key, without a passphrase"
-        files = " and ".join(filter(None, (listener.certificate, listener.key)))
-        raise NbmilterError(f"Cannot use {files} for STARTTLS: {cause}") from None
-    return context
-
-
-def _listen(listener: Listener) -> socket.socket:
-    address = listener.endpoint
-    try:
-        if address.path:
-            _remove_stale_socket(address)
-            return socket.create_server(address.path, family=socket.AF_UNIX, backlog=BACKLOG)
-        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        return socket.create_server((address.host, address.port), family=family, backlog=BACKLOG)
-    except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (while")[0]
-        fix = _FIXES.get(error.errno or 0, "Check the listener's address")
-        raise NbmilterError(f"Cannot listen on {address}: {cause}. {fix}") from None
-
-
-def _remove_stale_socket(address: Address) -> None:
-    """A killed daemon leaves its socket behind. One that still answers, and any other file, stays."""
-    path = Path(address.path)
-    if path.is_socket():
-        with socket.socket(socket.AF_UNIX) as trial:
-            trial.setblocking(False)
-            if trial.connect_ex(address.path) == errno.ECONNREFUSED:
-                path.unlink()
 
 
 def _set_access(listener: Listener) -> None:

@@ -13,7 +13,7 @@ MILTER = Listener(placement="milter", address="0.0.0.0:8890", clients=("192.0.2.
 
 class Door:
     def __init__(self, **limits):
-        self.connections = Connections(lambda: Limits(**limits))
+        self.connections = Connections(Limits(**limits))
         self.hung_up = []
 
     def admit(self, client, listener=FRONT):

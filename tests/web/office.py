@@ -66,16 +66,18 @@ class Office:
             (self.maildir / name).mkdir(parents=True, exist_ok=True)
         web = {"address": f"127.0.0.1:{self.port}", "password": PASSWORD, "metrics_token": METRICS_TOKEN}
         web = None if changes.get("web", {}) is None else web | changes.get("web", {})
-        # The tests send the digests themselves, unless they ask otherwise.
-        settings = {"data_dir": str(folder / "data"), "quarantine": True, "digest": {"send": False}} | changes
+        settings = {"data_dir": str(folder / "data"), "quarantine": True} | changes
         self.engine = Engine(msgspec.convert(settings | {"web": web}, Settings))
         self.quarantine = self.engine.store.quarantine
         self.digests = Digests(self.engine)
         self._stop, self._visitors, self._count = asyncio.Event(), [], 0
 
     async def start(self):
-        self._serving = asyncio.create_task(service.run(self.engine, self._stop))
-        if self.engine.settings.web:
+        web = self.engine.settings.web
+        self._serving = asyncio.create_task(
+            service.serve(self.engine, web, self._stop) if web else self._stop.wait()
+        )
+        if web:
             await asyncio.to_thread(wait_for, lambda: self._serving.done() or accepts(self.port))
         return self
 

@@ -9,6 +9,7 @@ from nbmilter.envelope import Envelope, Recipient
 from nbmilter.store.quarantine import Copy
 from nbmilter.web.letter import address_of
 from tests.rig import mail
+from tests.rig.daemon import Daemon
 from tests.rig.scripted import ScriptedHop
 from tests.rig.server import free_port, wait_for
 from tests.rig.site import ANN, BOB
@@ -23,9 +24,10 @@ async def send_due(office, hours_on=0):
 
 
 async def test_with_no_set_up_a_user_is_told_of_held_mail(new_office):
-    held_id = await (await new_office(web=None)).hold(subject="your invoice")
-    office = await new_office(web=None, digest={})
-    (digest,) = await asyncio.to_thread(wait_for, office.delivered)
+    office = await new_office(web=None)
+    held_id = await office.hold(subject="your invoice")
+    with Daemon({"data_dir": office.engine.settings.data_dir}, "--spamd", f"127.0.0.1:{free_port()}"):
+        (digest,) = wait_for(office.delivered)
     assert f"To: <{ANN}>".encode() in digest
     assert "your invoice" in body_of(digest)
     assert held_id in body_of(digest)

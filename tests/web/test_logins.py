@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nbmilter.config.web import WebSettings
-from nbmilter.errors import SettingsError
+from nbmilter.errors import NbmilterError
 from nbmilter.web import service, throttle
 from nbmilter.web.routes import ROUTES
 from nbmilter.web.tokens import Signer
@@ -202,9 +202,9 @@ def test_unsafe_settings_are_refused(changes, complaint):
 def test_a_busy_port_or_a_missing_certificate_gets_one_line(tmp_path):
     port = free_port()
     settings = WebSettings(password=PASSWORD, address=f"127.0.0.1:{port}")
-    with socket.create_server(("127.0.0.1", port)), pytest.raises(SettingsError, match="already in use"):
+    with socket.create_server(("127.0.0.1", port)), pytest.raises(NbmilterError, match="already in use"):
         service.bind(settings)
-    with pytest.raises(SettingsError, match="No such file"):
+    with pytest.raises(NbmilterError, match="No such file"):
         service.bind(msgspec.structs.replace(settings, certificate=str(tmp_path / "none.pem")))
 
 
