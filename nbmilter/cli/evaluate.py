@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING
 import click
 
 from nbmilter.cli.context import Context
-from nbmilter.cli.learn import LabelledPaths, holds_no_ham
+from nbmilter.cli.labelled import LabelledPaths, labelled_files
 from nbmilter.cli.output import Skipped, progress
 from nbmilter.errors import NbmilterError
 from nbmilter.text import counted
@@ -157,13 +157,11 @@ def _stream(
     from tempfile import TemporaryFile
 
     from nbmilter.evaluate.stream import from_folders, from_index
-    from nbmilter.mailfiles import MailFiles
 
     if index:
         return from_index(index)
-    spam_folders = {Path(path).resolve() for path in spam}
-    good = MailFiles(ham, skipped, lambda folder: holds_no_ham(folder, spam_folders))
-    stream = from_folders(good, MailFiles(spam, skipped), stack.enter_context(TemporaryFile()), skipped)  # noqa: SIM115
+    files = labelled_files(spam, ham, skipped)
+    stream = from_folders(files[False], files[True], stack.enter_context(TemporaryFile()), skipped)  # noqa: SIM115
     for option, label in (("--ham", False), ("--spam", True)):
         if not any(message.spam == label for message in stream):
             raise NbmilterError(f"{option} holds no messages of its own. Both kinds are needed.")

@@ -2,31 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from nbmilter.cli.context import Context
+from nbmilter.cli.labelled import LabelledPaths, labelled_files
 from nbmilter.cli.output import Skipped, progress
-from nbmilter.text import counted, printable
+from nbmilter.text import counted
 
 if TYPE_CHECKING:
     from nbmilter.engine import Lesson, Result
     from nbmilter.mailfiles import MailFiles
-
-
-class LabelledPaths(click.Command):
-    """Lets one `--spam` or `--ham` take all the paths after it, as `--spam *.eml` gives."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spelt_out: list[str] = []
-        for argument in args:
-            is_path = argument == "-" or not argument.startswith("-")
-            if is_path and len(spelt_out) >= 2 and spelt_out[-2] in ("--spam", "--ham"):
-                spelt_out.append(spelt_out[-2])
-            spelt_out.append(argument)
-        return super().parse_args(ctx, spelt_out)
 
 
 @click.command(cls=LabelledPaths)
@@ -42,16 +29,12 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
     under its last label.
     """
     from nbmilter.engine.parallel import cores
-    from nbmilter.mailfiles import MailFiles
     from nbmilter.policy import ENOUGH_LESSONS
 
     if not spam and not ham:
         raise click.UsageError("Give --spam PATH, --ham PATH or both.")
-    skipped, spam_folders = Skipped(), {Path(path).resolve() for path in spam}
-    files = {
-        True: MailFiles(spam, skipped),
-        False: MailFiles(ham, skipped, lambda folder: holds_no_ham(folder, spam_folders)),
-    }
+    skipped = Skipped()
+    files = labelled_files(spam, ham, skipped)
     engine = context.engine
     with progress("Learning") as show:
         results = engine.learn_all(_interleaved(files, user, skipped, show), processes=cores())
@@ -64,23 +47,6 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
             f"Nothing is tagged until it has {ENOUGH_LESSONS} of each."
         )
     skipped.finish()
-
-
-def holds_no_ham(folder: Path, spam_folders: set[Path]) -> bool:
-    """Say whether to pass over a folder that was found inside a `--ham` path."""
-    from nbmilter.config.imap import Folders
-    from nbmilter.imap.folders import Listed, roles
-
-    if folder.resolve() in spam_folders:
-        return True
-    name = folder.name.lstrip(".")  # a Maildir spells INBOX/Spam as .INBOX.Spam
-    role = roles([Listed(name, delimiter=".")], Folders())[0].get(name)
-    if role and not role.holds_spam:
-        return False
-    click.echo(
-        printable(f"Left out {folder}. If it holds good mail, name it as a path of its own."), err=True
-    )
-    return True
 
 
 def _interleaved(
