@@ -91,16 +91,17 @@ class Layer:
     def __bool__(self) -> bool:
         return bool(self.unwanted or self.wanted or self.sketches)
 
-    def adjust(self, score: float, marks: Marks, text: bytes) -> tuple[float, str]:
+    def adjust(self, score: float, marks: Marks, text: bytes, threshold: float) -> tuple[float, str]:
         """Return the user's log-odds, and the reason if they differ from the site's."""
+        unwanted = max(UNWANTED, threshold)  # a ruling must hold under a strict threshold too
         if marks.mailing_list in self.unwanted:
-            return max(score, UNWANTED), "junked list"
+            return max(score, unwanted), "junked list"
         if marks.route in self.wanted or marks.verified in self.wanted:
             return min(score, WANTED), "rescued sender"
         if marks.sender in self.unwanted:
-            return max(score, UNWANTED), "junked sender"
-        if self.sketches and score < UNWANTED and self._resembles_junked(text):
-            return min(score + LIKENESS, UNWANTED), "like junked mail"
+            return max(score, unwanted), "junked sender"
+        if self.sketches and score < unwanted and self._resembles_junked(text):
+            return min(score + LIKENESS, unwanted), "like junked mail"
         return score, ""
 
     def _resembles_junked(self, text: bytes) -> bool:

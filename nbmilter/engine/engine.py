@@ -20,7 +20,7 @@ from nbmilter.engine.replica import Replica
 from nbmilter.engine.teacher import Material, Teacher
 from nbmilter.errors import NbmilterError
 from nbmilter.message.headers import Arrival, as_arrived
-from nbmilter.policy import Policy, Verdict, decide, is_listed
+from nbmilter.policy import Policy, Verdict, decide, is_listed, log_odds
 from nbmilter.store import Store
 from nbmilter.store.ledger import LessonRow
 from nbmilter.store.selection import Selection
@@ -136,7 +136,10 @@ class Engine:
             else:
                 trained = self.trained
                 if profile.layer:
-                    score, reason = profile.layer.adjust(score, reading.marks, reading.extract.text)
+                    threshold = log_odds(profile.rules.threshold)
+                    score, reason = profile.layer.adjust(
+                        score, reading.marks, reading.extract.text, threshold
+                    )
             verdicts.append(decide(score, profile.rules, trained=trained, reason=reason, parts=parts))
         return verdicts
 

@@ -86,6 +86,12 @@ def test_spam_that_was_merely_read_does_not_move_the_model():
     assert engine.check(spam(1)).score == before
 
 
+def test_a_junked_sender_is_tagged_under_the_strictest_threshold():
+    engine = trained(threshold=0.99999)
+    engine.learn(ham(1, sender=SHOP), spam=True, user=ANN)
+    assert label(engine, ham(2, sender=SHOP)) == "spam"
+
+
 def test_junking_a_forgery_does_not_junk_the_real_sender():
     engine = trained()
     engine.learn(spam(1, sender=SHOP, headers=via("203.0.113.9")), spam=True, user=ANN)
