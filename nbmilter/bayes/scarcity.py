@@ -24,10 +24,14 @@ _READ_ABOVE = 0.03
 _LEAST_EVIDENCE = 0.25  # a raw score of 0 is mail that the model knows nothing about
 
 
-def raised(fitted: Calibration, scores: ArrayLike, spam: ArrayLike, weak: ArrayLike) -> Calibration:
+def raised(
+    fitted: Calibration, ids: ArrayLike, scores: ArrayLike, spam: ArrayLike, weak: ArrayLike
+) -> Calibration:
     """Raise the line as far as is safe. The arrays describe the newest lessons, oldest first."""
-    raw = np.asarray(scores, float)[-_WINDOW:]
-    is_spam, is_weak = np.asarray(spam, bool)[-_WINDOW:], np.asarray(weak, bool)[-_WINDOW:]
+    # Expiry spares the ham that looked most like spam, so the window must not reach back to fill its gaps.
+    recent = np.asarray(ids) > np.asarray(ids).max() - _WINDOW
+    raw = np.asarray(scores, float)[recent]
+    is_spam, is_weak = np.asarray(spam, bool)[recent], np.asarray(weak, bool)[recent]
     kept, read = raw[~is_spam & ~is_weak], raw[~is_spam & is_weak]
     if (
         len(kept) < _LEAST_HAM

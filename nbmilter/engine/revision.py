@@ -130,11 +130,11 @@ class Revision:
         if self.recalibrate or blocks != self._blocks:
             self.head.slope = self.head.shift = None
             if rows := self._ledger.newest(rest, calibration.WINDOW):
-                priors, labels, ranks, strengths = zip(*rows, strict=True)
+                ids, priors, labels, ranks, strengths = zip(*rows, strict=True)
                 # Corrections are mostly mistakes, and weak lessons mostly what we delivered: no fair sample.
                 biased = [rank != Rank.ORDINARY or s < 1 for rank, s in zip(ranks, strengths, strict=True)]
                 fitted = calibration.fit(priors, labels, biased, self._replica.model.default_calibration)
-                fitted = scarcity.raised(fitted, priors, labels, [rank == Rank.WEAK for rank in ranks])
+                fitted = scarcity.raised(fitted, ids, priors, labels, [rank == Rank.WEAK for rank in ranks])
                 self.head.slope, self.head.shift = fitted.slope, fitted.offset
         self._ledger.set_head(self.head)
 

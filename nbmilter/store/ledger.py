@@ -135,9 +135,9 @@ class Ledger:
         return sorted(LessonRow(*row) for row in rows)
 
     def newest(self, skip: int, most: int) -> list[Row]:
-        """Return (prior, spam, rank, strength) of the newest live lessons, oldest first."""
+        """Return (id, prior, spam, rank, strength) of the newest live lessons, oldest first."""
         return self._database.query(
-            "SELECT prior, spam, rank, strength FROM lessons WHERE standing = 'live' "
+            "SELECT id, prior, spam, rank, strength FROM lessons WHERE standing = 'live' "
             "ORDER BY id DESC LIMIT ? OFFSET ?",
             (most, skip),
         )[::-1]

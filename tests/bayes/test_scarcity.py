@@ -17,7 +17,7 @@ def scores(start, count=100_000, seed=0):
 def threshold(kept, read, spam=()):
     lessons = np.concatenate((kept, read, spam))
     nth = np.arange(len(lessons))
-    line = raised(FITTED, lessons, nth >= len(kept) + len(read), nth >= len(kept))
+    line = raised(FITTED, nth, lessons, nth >= len(kept) + len(read), nth >= len(kept))
     return (TAG - line.offset) / line.slope
 
 
@@ -35,6 +35,15 @@ def test_losing_sight_of_tagged_ham_does_not_lower_it_again_and_again():
         seen = seen[seen < lowered]
         lowered = threshold(seen[:500], seen[500:])
     assert 0 < np.mean(lost[50:]) < 0.005
+
+
+def test_old_ham_that_expiry_spared_for_looking_like_spam_does_not_count():
+    spared, recent = scores(0.5, 300), scores(-1.8, 700, 1)
+    ids = np.concatenate((10 * np.arange(300), 4000 + np.arange(700)))
+    weak = np.arange(1000) % 2 == 0
+    line = raised(FITTED, ids, np.concatenate((spared, recent)), np.zeros(1000, bool), weak)
+    assert line != FITTED
+    assert line == raised(FITTED, ids[300:], recent, np.zeros(700, bool), weak[300:])
 
 
 def test_mail_that_the_model_knows_nothing_about_is_never_tagged():
