@@ -80,6 +80,11 @@ def _network(header: Header, client: str) -> str:
     return network
 
 
+def is_inside(client: str) -> bool:
+    """Say whether a client is on this machine or a private network."""
+    return _network_of(client)[1]
+
+
 @lru_cache(maxsize=4096)
 def _network_of(text: str) -> tuple[str, bool]:
     """Return an address's network, and whether to look past it for the real client."""

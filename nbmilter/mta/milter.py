@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from nbmilter.errors import StoreError
 from nbmilter.judgement import Decision, Judgement
 from nbmilter.message.headers import is_verdict
+from nbmilter.message.origin import is_inside
 from nbmilter.mta import milter_wire as wire
 from nbmilter.mta.exchange import Exchange
 from nbmilter.mta.passes import PASS_FIELD, has_pass
@@ -98,6 +99,9 @@ class Milter(Exchange):
         if not message.queued and all(one.action is Action.REFUSE for one in decisions):
             return _REFUSAL, {}
         held = [one for one in decisions if one.action in (Action.QUARANTINE, Action.REFUSE)]
+        if message.remote and is_inside(message.envelope.client):
+            # Our own machines' outgoing mail: its recipients could never fetch it from our quarantine.
+            held = [one for one in held if one.recipient not in message.remote]
         if held and not (message.whole and await self._hold(judgement, held)):
             held = []
         done = dict.fromkeys(held, Action.QUARANTINE)

@@ -60,6 +60,7 @@ class Message:
     header_names: list[bytes]
     whole: bool  # False when it passed the size limit and `raw` is only its start
     queued: bool  # it came by the sendmail command, not from a waiting client, so a refusal would bounce
+    remote: frozenset[Recipient] = frozenset()  # those to whom Postfix sends it on as to any other site
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,7 @@ class MilterReader:
     def _reset(self) -> None:
         self._sender: Recipient | None = None
         self._recipients: list[Recipient] = []
+        self._remote: set[Recipient] = set()
         self._macros: dict[bytes, bytes] = {}
         self._headers: list[bytes] = []
         self._body: list[bytes] = []
@@ -189,6 +191,8 @@ class MilterReader:
                 if len(self._recipients) >= MAX_RECIPIENTS or not self.keeping:
                     raise ValueError("too many recipients")
                 self._recipients.append(_path(data))
+                if self._macros.get(b"{rcpt_mailer}") == b"smtp":
+                    self._remote.add(self._recipients[-1])
             case b"B":
                 self._keep(self._body, data)
             case b"E":
@@ -232,12 +236,12 @@ class MilterReader:
             route=self._route,
         )
         raw = b"".join([lines.replace(b"\n", b"\r\n"), *self._body])
-        message = Message(raw, envelope, names, whole=self.keeping, queued=self._queued)
+        message = Message(raw, envelope, names, self.keeping, self._queued, frozenset(self._remote))
         self._reset()
         return message
 
 
-_MACROS = (b"i", b"{auth_authen}")  # the queue id, and the SASL login
+_MACROS = (b"i", b"{auth_authen}", b"{rcpt_mailer}")  # queue id, SASL login, the recipient's transport
 
 
 def _text(data: bytes) -> str:

@@ -47,11 +47,12 @@ def release(engine: Engine, held_id: str, owner: str | None = None) -> None:
 def send(settings: Settings, secret: bytes, envelope: Envelope, raw: bytes) -> None:
     """Deliver to the envelope's one recipient by its placement and route, unfiltered."""
     (recipient,) = envelope.recipients
+    ways = [(listener.placement, listener.route) for listener in settings.listen if listener.route]
+    if ways and (envelope.placement, envelope.route) not in ways:  # they have changed since the mail came
+        placement, route = min(ways, key=lambda way: way[0] != envelope.placement)
+        envelope = replace(envelope, placement=placement, route=route)
     if envelope.placement == "milter":
         raw = with_pass(secret, raw, recipient.address)
-    routes = [listener.route for listener in settings.listen if listener.placement == envelope.placement]
-    if routes and envelope.route not in routes:  # the next hop has moved since the mail came
-        envelope = replace(envelope, route=routes[0])
     asyncio.run(_send(envelope, raw, settings.limits.next_hop_seconds))
 
 

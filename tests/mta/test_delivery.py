@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nbmilter.config import Settings
+from nbmilter.config.mta import Listener
 from nbmilter.engine import Engine
 from nbmilter.errors import NbmilterError
 from nbmilter.mta.release import RefusedError, release
@@ -251,6 +253,13 @@ class TestRelease:
         release(engine, site.held()[0].id)
         (copy,) = read_maildir(site.maildir)
         assert copy.endswith(spam(110))
+
+    def test_it_takes_the_new_way_after_a_change_of_placement(self, site, engine, tmp_path):
+        site.send("relay", spam(120), BOB)
+        listener = Listener(placement="maildir", address="127.0.0.1:1", maildir=str(tmp_path / "new-way"))
+        with Engine(Settings(data_dir=str(site.data_dir), listen=(listener,))) as changed:
+            release(changed, site.held()[0].id)
+        assert len(read_maildir(tmp_path / "new-way")) == 1
 
     def test_a_copy_stays_held_until_the_next_hop_has_it(self, site, engine):
         site.send("relay", spam(111), BOB)

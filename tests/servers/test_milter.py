@@ -18,6 +18,7 @@ from tests.rig.site import ANN, BOB, CAROL
 
 SIZE_LIMIT = 300_000
 DISLIKED = "colleague@disliked.example"
+FAR = "dan@far.example"
 OFFER = packet(b"O", struct.pack(">III", 6, 0x1FF, 0x1FFFFF))
 
 
@@ -33,6 +34,7 @@ def daemon(new_trained_dir):
     users = {
         ANN: {"block": ["ann-dislikes.example"]},
         BOB: {"block": [DISLIKED], "quarantine": True},
+        FAR: {"block": [DISLIKED], "quarantine": True},
         CAROL: {"block": [DISLIKED], "refuse": True},
     }
     limits = {"message_size": SIZE_LIMIT}
@@ -123,6 +125,18 @@ def test_mail_from_the_sendmail_command_is_held_as_a_refusal_would_bounce(postfi
     postfix.run("sendmail", "-f", site.SENDER, CAROL, input=message.replace(b"\r\n", b"\n"))
     postfix.wait_for(lambda: held(engine, message) == [CAROL], "the message to be held")
     assert (received(postfix, message), postfix.outgoing()) == ([], [])
+
+
+def test_our_own_machines_mail_to_other_sites_is_never_held(daemon, engine):
+    main = f"""\
+smtpd_milters = inet:127.0.0.1:{daemon.port}
+default_transport = smtp
+defer_transports = smtp"""
+    message = mail.ham(16, sender=DISLIKED)
+    with Postfix(main) as postfix:
+        site.send(postfix.port, message, [FAR, BOB], client="127.0.0.1")
+        assert FAR in str(postfix.queue())
+    assert held(engine, message) == [BOB]
 
 
 def test_a_message_over_our_limit_is_judged_by_its_start_and_delivered_whole(postfix, engine):
