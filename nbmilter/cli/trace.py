@@ -41,7 +41,7 @@ def trace(
 ) -> None:
     """Find a message, and show what became of it and why.
 
-    TERM is a whole Message-ID, queue id, sender, sender's domain or recipient, or the id that `trace` and
+    TERM is a whole Message-ID, queue id, sender, From domain or recipient, or the id that `trace` and
     `lessons` show. The newest match comes first. The exit status is 1 if there is none.
     """
     from dataclasses import asdict, fields
@@ -52,7 +52,7 @@ def trace(
     found = trace(context.store, context.settings, term, reporting.selection(context, **choice), most)
     if not found:
         raise NbmilterError(
-            f'The log has nothing for "{term}". Give a whole Message-ID, queue id, address or domain. '
+            f'The log has nothing for "{term}". Give a whole Message-ID, queue id, address or From domain. '
             f"It goes back {context.settings.keep.verdict_days:g} days, and leaves out authenticated mail."
         )
     if form:

@@ -47,8 +47,10 @@ def trace(
 ) -> list[Trace]:
     """Find mail by Message-ID, queue id, identity, sender, sender's domain or recipient, newest first."""
     names = build(settings.model).groups
-    found = sorted(store.verdicts.find(term, selection, limit), key=lambda verdict: -verdict.at)
-    return [_traced(store, verdict, names) for verdict in found]
+    found = store.verdicts.find(term, selection, limit)
+    if not found and "@" not in term and settings.local_domains:  # a system user's login
+        found = store.verdicts.find(f"{term}@{settings.local_domains[0]}", selection, limit)
+    return [_traced(store, verdict, names) for verdict in sorted(found, key=lambda verdict: -verdict.at)]
 
 
 def _traced(store: Store, verdict: LoggedVerdict, names: tuple[str, ...]) -> Trace:

@@ -74,6 +74,14 @@ def test_trace_tells_the_score_why_what_was_done_and_what_was_learnt(tmp_path, e
     assert "has nothing for" in run(tmp_path, "trace", "4Q2", status=1).stderr
 
 
+def test_trace_finds_a_system_user_by_login(tmp_path, engine):
+    engine.store.verdicts.add([logged(1), logged(2, owner=BOB, recipient=BOB)])
+    login, domain = ANN.split("@")
+    config = tmp_path / "config.yaml"
+    config.write_text(f"local_domains: [{domain}]")
+    assert json.loads(run(tmp_path, "--config", config, "trace", login, "--json").stdout)["owner"] == ANN
+
+
 def test_a_list_is_cut_for_people_and_whole_for_scripts(tmp_path, engine):
     engine.store.verdicts.add([logged(number) for number in range(25)])
     assert "raise --limit" in run(tmp_path, "trace", ANN).stderr
