@@ -22,6 +22,7 @@ DEFAULT_LISTEN = "127.0.0.1:10025"
 @click.option("--spamd", metavar=ADDRESS, help="Serve SpamAssassin's spamd protocol here.")
 @click.option("--allow-tell", is_flag=True, help="Let every program on this machine teach through --spamd.")
 @click.option("--workers", metavar="N", type=click.IntRange(0), help="Filter processes; 0 is one a core.")
+@click.option("--check", is_flag=True, help="Only read the settings, and exit 1 if they are not valid.")
 @click.pass_obj
 def serve(
     context: "Context",
@@ -32,6 +33,7 @@ def serve(
     spamd: str | None,
     allow_tell: bool,
     workers: int | None,
+    check: bool,
 ) -> None:
     """Filter mail until stopped.
 
@@ -54,6 +56,9 @@ def serve(
         count = settings.workers if workers is None else workers
         return replace(settings, listen=listeners or settings.listen, workers=count)
 
+    if check:
+        read_settings()
+        return
     start_logging()
     Supervisor(read_settings).run()
 

@@ -186,10 +186,10 @@ class Plan:
 
     def _unit(self) -> str:
         unit = bundled("systemd/nbmilter.service").read_text()
-        start = f"ExecStart={shlex.quote(str(self.program))} --config {self.config} serve"
+        command = f"{shlex.quote(str(self.program))} --config {self.config}"
+        unit = re.sub(r"(?m)^(Exec\w+=)\S+ --config \S+", lambda line: line[1] + command, unit)
         if str(self.data_dir) != Settings().data_dir:
-            start += f"\nReadWritePaths={self.data_dir}"
-        unit = re.sub(r"(?m)^ExecStart=.*", lambda _: start, unit)
+            unit = unit.replace("\nProtectSystem=", f"\nReadWritePaths={self.data_dir}\nProtectSystem=")
         return re.sub(r"(?m)^Group=.*\n", "", re.sub(r"(?m)^User=.*", f"User={self.account}", unit))
 
     def _render(self, name: str, **more: object) -> str:

@@ -36,6 +36,16 @@ def test_the_units_exposure_is_at_most_two(unit):
     assert "Overall exposure level" in done.stdout
 
 
+@pytest.mark.parametrize(("settings", "status"), [("threshold: 0.8", 0), ("treshold: 0.8", 1)])
+def test_a_reload_fails_if_the_settings_are_bad(unit, tmp_path, settings, status):
+    config = tmp_path / "config.yaml"
+    config.write_text(settings)
+    last = re.findall(r"^ExecReload=(.*)", unit.read_text(), re.MULTILINE)[-1]
+    command = last.replace("/etc/nbmilter/config.yaml", str(config)).split()
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "is not a setting" in done.stderr) == (status, bool(status))
+
+
 def system_calls(name):
     """The calls of one of systemd's @groups, or the one call of that name."""
     if not name.startswith("@"):

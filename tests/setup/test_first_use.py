@@ -58,7 +58,10 @@ def test_the_wheel_learns_filters_over_smtp_and_serves_its_pages(nbmilter, tmp_p
 def test_the_wheel_holds_what_init_writes(nbmilter, tmp_path):
     config = tmp_path / "etc" / "config.yaml"
     call(nbmilter, "--config", config, "--data-dir", tmp_path, "init", "--placement", "spamd", cwd=tmp_path)
-    assert f"ExecStart={nbmilter}" in config.with_name("nbmilter.service").read_text()
+    unit = config.with_name("nbmilter.service").read_text().splitlines()
+    assert f"ExecStart={nbmilter} --config {config} serve" in unit
+    assert f"ExecReload={nbmilter} --config {config} serve --check" in unit
+    assert f"ReadWritePaths={tmp_path}" in unit
 
 
 def test_the_command_knows_its_version_and_completes(nbmilter):
