@@ -46,7 +46,8 @@ def _read(path: Path) -> Settings:
         root = yaml.compose(source, yaml.SafeLoader)
         values = yaml.safe_load(source) or {}
     except OSError as error:
-        raise SettingsError(f"Cannot read the settings file {path}: {error.strerror}.") from error
+        hint = " Run the command as root." if isinstance(error, PermissionError) else ""
+        raise SettingsError(f"Cannot read the settings file {path}: {error.strerror}.{hint}") from error
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -114,6 +115,8 @@ def _describe(error: str, root: "yaml.Node", values: Any) -> str:
     problem = re.sub(r"`str` matching regex .*", "an address or a domain", problem)
     for jargon, plain in sorted(_PLAIN_WORDS.items()):
         problem = problem.replace(jargon, plain)
+    if name.endswith("threshold"):  # other filters' thresholds are points
+        problem += ". Give a probability, such as 0.95"
     if choices := getattr(_optional(kind), "values", None):
         problem += f". Choose from: {', '.join(choices)}"
     return f"line {node.start_mark.line + 1}: {f'{name}: ' if name else ''}{problem.rstrip('.')}."

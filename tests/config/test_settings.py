@@ -38,6 +38,7 @@ def test_settings_load_however_they_were_saved(tmp_path, encoding, line_end):
         ),
         ("listen:\n- placement: miltr\n  address: x", "Choose from: "),
         ("threshold: 90", "line 1: threshold: Expected a number < 1"),
+        ("domains:\n  a.test: {refuse_threshold: 15}", "Give a probability, such as 0.95."),
         ("threshold: 0,9", "line 1: threshold: Expected a number, got text."),
         ("keep:\n  lesson_days: 0", "line 2: lesson_days: Expected a number >= 1"),
         ("block: ['*@x.example']", "Expected an address or a domain"),
@@ -54,6 +55,15 @@ def test_a_mistake_gets_one_line_that_says_where_and_what(tmp_path, text, messag
         read(tmp_path, text)
     assert message in str(raised.value)
     assert "\n" not in str(raised.value)
+
+
+def test_a_user_who_may_not_read_the_file_is_told_who_may(tmp_path, monkeypatch):
+    def refuse(path):  # file modes do not stop root, who may be running the tests
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(Path, "read_bytes", refuse)
+    with pytest.raises(SettingsError, match=r"Permission denied\. Run the command as root"):
+        load(tmp_path / "config.yaml")
 
 
 def test_a_syntax_error_never_quotes_the_line(tmp_path):
