@@ -55,6 +55,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except NbmilterError as error:
             raise click.ClickException(printable(str(error))) from error
+        except click.NoSuchOption as error:
+            if any(error.option_name in option.opts for option in self.params):
+                raise click.UsageError(f"Put {error.option_name} before the command's name.", ctx) from error
+            raise
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except OSError as error:

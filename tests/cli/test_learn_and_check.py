@@ -146,6 +146,7 @@ def _newest_extract(data_dir):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
+        (["check", "--config", "config.yaml", "-"], 2, "Put --config before the command's name."),
         (["check", "/no/such/file"], 1, "Cannot read /no/such/file: No such file"),
         (["forget"], 1, "Say what to forget"),
         (["forget", "--since", "01/02/2027"], 2, "Put the year first"),
