@@ -22,8 +22,9 @@ DKIM_MILTER = "smtpd_milters = inet:127.0.0.1:8891"
 
 
 def run_script(site, name, *, systemctl="exit 0"):
-    """Run one of init's scripts. Only systemctl is a stand-in: a test may not start the system's services."""
+    """Run one of init's scripts. Only systemd has stand-ins: a test may not start the system's services."""
     site.dovecot.write("bin/systemctl", f"#!/bin/sh\n{systemctl}\n").chmod(0o755)
+    site.dovecot.write("bin/journalctl", "#!/bin/sh\necho the cause\n").chmod(0o755)
     return subprocess.run(["sh", site.folder / name], env=site.environment, capture_output=True, text=True)
 
 
@@ -74,9 +75,9 @@ def test_connect_takes_its_changes_back_if_the_service_does_not_start(placement)
         site.start_servers()
         before = settings_of_servers(site)
         site.init(site.folder.with_name("lessons"), placement)
-        done = run_script(site, "connect.sh", systemctl='[ "$1" != restart ] || { echo no start; false; }')
+        done = run_script(site, "connect.sh", systemctl='[ "$1" != restart ]')
         assert done.returncode != 0
-        assert "no start" in done.stdout
+        assert "the cause" in done.stdout
         assert "taken back" in done.stderr
         assert settings_of_servers(site) == before
 
