@@ -31,7 +31,14 @@ def examine(settings: Settings, config: Path | None) -> Iterator[Finding]:
     yield from _attempt("permissions", lambda: _permissions(settings, config))
     yield from _attempt("postfix", lambda: check_postfix(settings))
     yield from _become_owner(Path(settings.data_dir), config)
-    checks = {"daemon": _daemon, "next hop": _next_hops, "aliases": _aliases, "imap": _imap, "model": _model}
+    checks = {
+        "daemon": _daemon,
+        "next hop": _next_hops,
+        "aliases": _aliases,
+        "allow list": _allow_lists,
+        "imap": _imap,
+        "model": _model,
+    }
     for topic, check in checks.items():
         yield from _attempt(topic, partial(check, settings))
 
@@ -152,6 +159,14 @@ def _aliases(settings: Settings) -> Iterator[Finding]:
         )
     if settings.aliases and not problems:
         yield Finding("ok", "aliases", "Every table can be read.")
+
+
+def _allow_lists(settings: Settings) -> Iterator[Finding]:
+    overrides = [*settings.domains.values(), *settings.users.values()]
+    if (settings.allow or any(rules.allow for rules in overrides)) and not settings.trusted_verifiers:
+        text = "`allow` helps only mail from a network that has sent that sender's good mail before."
+        fix = "Name your DKIM verifier in `trusted_verifiers`, or teach one message with `learn --ham`."
+        yield Finding("warning", "allow list", f"{text} {fix}")
 
 
 def _imap(settings: Settings) -> Iterator[Finding]:

@@ -80,6 +80,13 @@ def test_what_others_can_read(site, name, mode, fix):
     assert f"{fix} {path}" in found["permissions"]
 
 
+@pytest.mark.parametrize(("verifiers", "warned"), [("[]", True), ("[mx.example.test]", False)])
+def test_allow_list_without_a_verifier(site, verifiers, warned):
+    rules = f"users: {{ann@example.test: {{allow: [partner.example]}}}}\ntrusted_verifiers: {verifiers}\n"
+    with edited(site.folder / "config.yaml", r"\A", rules):
+        assert ("warning allow list" in site.run("doctor").stdout) == warned
+
+
 def test_test_mail_to_an_unknown_user(site):
     assert "Name one of your users" in faults(site, "--send-to", UNKNOWN)["test mail"]
 
