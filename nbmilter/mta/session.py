@@ -200,11 +200,14 @@ class Session:
 
     def _logged_in(self, message: bytes) -> bool:
         """XFORWARD does not say so, but the first field does, if we can be sure that Postfix wrote it."""
-        if not self._forwarded or not (found := _LOGGED_IN.match(message, 0, 4096)):
+        placement = self._service.listener.placement
+        if not (found := _LOGGED_IN.match(message, 0, 4096)):
             return False
-        if self._service.listener.placement == "proxy-filter":
+        if not self._forwarded:  # at the last hop only Postfix's own field can be on top
+            return placement == "lmtp"
+        if placement == "proxy-filter":
             return True
-        # Later on, header_checks may have removed Postfix's field and left a forged one on top.
+        # The queue id also rules out that header_checks removed Postfix's field and left a forged one.
         return bool(found[1]) and found[1].decode() == self._told("IDENT")
 
 

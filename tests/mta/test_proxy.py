@@ -258,6 +258,16 @@ def test_only_our_own_postfix_can_say_that_the_sender_logged_in(site, placement,
     assert is_tagged(transaction.message) if filtered else transaction.message == message
 
 
+@pytest.mark.parametrize(
+    ("placement", "protocol", "filtered"),
+    [("lmtp", "ESMTPSA", False), ("lmtp", "ESMTPS", True), ("relay", "ESMTPSA", True)],
+)
+def test_colleagues_who_logged_in_are_not_filtered_on_the_way_to_dovecot(site, placement, protocol, filtered):
+    received = "Received: from pc (unknown [192.0.2.9])\n\tby mx.example.test (Postfix) with {} id 4F2A\n"
+    message = spam(19, headers=received.format(protocol) + received.format("ESMTPSA"))
+    assert is_tagged(passed_on(site, message, placement)) == filtered
+
+
 def test_sigterm_lets_an_open_transaction_finish_and_ends_idle_ones(trained_dir):
     with Proxied(trained_dir, ["relay"]) as site, site.client() as busy, site.client() as idle:
         busy.begin()
