@@ -177,7 +177,6 @@ def main():
         settings = {
             "data_dir": data_dir,
             "quarantine": True,
-            "digest": {"send": False},
             "listen": [{"placement": "spamd", "address": f"127.0.0.1:{spamd}"}],
             "web": {"address": f"127.0.0.1:{web}", "password": SECRET, "metrics_token": SECRET},
         }

@@ -18,8 +18,9 @@ NBMILTER = Path(sys.executable).with_name("nbmilter")
 class Daemon(Server):
     """Serves with `settings`, a dict as in the YAML file, or with the file at that path.
 
-    Unless the dict says otherwise it has one worker and a new data directory. `arguments` follow `serve`,
-    and `prefix` is a command to run it under, such as strace. It has started once it says so to systemd.
+    Unless the dict says otherwise it has one worker and a new data directory, and sends no digests, which
+    would turn up in mailboxes at any moment. `arguments` follow `serve`, and `prefix` is a command to run it
+    under, such as strace. It has started once it says so to systemd.
     """
 
     def __init__(self, settings: dict | Path | None = None, *arguments, environment=None, prefix=()):
@@ -32,7 +33,7 @@ class Daemon(Server):
             self.config = settings
         else:
             self.config = self.folder / "config.yaml"
-            self.settings = {"data_dir": self.folder / "data", "workers": 1}
+            self.settings = {"data_dir": self.folder / "data", "workers": 1, "digest": {"send": False}}
             self.configure(settings or {})
 
     def configure(self, changes: dict):

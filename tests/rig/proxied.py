@@ -16,7 +16,7 @@ USERS = {
     CAROL: {"refuse": True, "refuse_threshold": 0.9},
     DAVE: {"block": ["partner.example"]},
 }
-SITE = {"users": USERS, "digest": {"send": False}}
+SITE = {"users": USERS}
 LMTP_PLACEMENTS = ("content-filter-lmtp", "lmtp")
 RELAYING_PLACEMENTS = ("front", "relay", "proxy-filter", "content-filter", *LMTP_PLACEMENTS)
 _OUR_FIELDS = re.compile(

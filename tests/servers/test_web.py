@@ -34,6 +34,7 @@ def office(dovecot, new_trained_dir, tmp_path_factory):
         settings = {
             "data_dir": new_trained_dir(),
             "quarantine": True,
+            "digest": {},
             "listen": [
                 {
                     "placement": "milter",

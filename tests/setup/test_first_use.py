@@ -83,9 +83,8 @@ def test_demo_filters_unseen_mail_and_serves_until_it_is_stopped(tmp_path):
             outcomes = re.findall(r"(?m)^(ham|spam) +\w+ +[\d.]+ +(\w+)", shown)
             assert [outcome for sent, outcome in outcomes if sent == "ham"] == ["delivered"] * 8
             assert sum(sent == "spam" and outcome != "delivered" for sent, outcome in outcomes) >= 6
-            assert len(read_maildir(tmp_path / "Maildir")) == sum(
-                outcome != "held" for _, outcome in outcomes
-            )
+            delivered = [raw for raw in read_maildir(tmp_path / "Maildir") if b"X-Nbmilter-Digest" not in raw]
+            assert len(delivered) == sum(outcome != "held" for _, outcome in outcomes)
 
             port = int(re.search(r"Still taking mail on 127.0.0.1:(\d+)", shown)[1])
             send(port, ham(1, sender="friend@example.org"), client="127.0.0.1")

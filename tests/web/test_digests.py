@@ -26,7 +26,9 @@ async def send_due(office, hours_on=0):
 async def test_with_no_set_up_a_user_is_told_of_held_mail(new_office):
     office = await new_office(web=None)
     held_id = await office.hold(subject="your invoice")
-    with Daemon({"data_dir": office.engine.settings.data_dir}, "--spamd", f"127.0.0.1:{free_port()}"):
+    with Daemon(
+        {"data_dir": office.engine.settings.data_dir, "digest": {}}, "--spamd", f"127.0.0.1:{free_port()}"
+    ):
         (digest,) = wait_for(office.delivered)
     assert f"To: <{ANN}>".encode() in digest
     assert "your invoice" in body_of(digest)
