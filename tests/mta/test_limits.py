@@ -112,7 +112,7 @@ class TestUnderAMemoryCap:
             start = copy.read_bytes()[:500]
             copy.unlink()
             assert is_tagged(start) == is_spam
-        assert processes(site) == workers
+        assert set(workers) <= set(processes(site))  # the background process may start meanwhile
 
     def test_a_message_over_the_default_limit_is_refused(self, site):
         with site.client("maildir") as client:
