@@ -96,7 +96,7 @@ def test_a_large_mbox_is_checked_and_learnt_whole_and_in_order_on_several_cores(
         (b"\x89PNG\r\n\x1a\n\0\0", "binary file"),
         (b"Shopping list\n\nmilk\n", "no header"),
         (b"", "no header"),
-        (gzip.compress(mbox(MESSAGES))[:40], "ended before"),
+        (gzip.compress(mbox(MESSAGES), mtime=0)[:40], "ended before"),
     ],
 )
 def test_a_file_that_is_not_mail_is_named_and_not_learnt_but_the_rest_is(tmp_path, content, cause):
