@@ -41,7 +41,7 @@ _SHOWN = tuple(
 _FIELD_END = re.compile(rb"\n(?![ \t])")
 _SUBJECT_TAG = re.compile(
     rb"(\nsubject: )(?:(?:\*++ ?|[\[{(])(?:possible |suspected )?(?:spam|junk)\b"
-    rb"[^\]})*\n]{0,20}+[\]})*]++:? *+)++",
+    rb"[^\]})*\n]{0,20}+[\]})*]++:? *+){1,20}",
     re.I,
 )
 

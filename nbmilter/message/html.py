@@ -11,9 +11,10 @@ from html import unescape
 # Tags that do not break a word: "vi<b></b>agra" reads as one.
 _INLINE = rb"(?:[abius]|font|span|strong|em|small|big|sub|sup|wbr)[\s>/]"
 # A comment; an element whose content is not shown; an inline tag; or another tag and, to part words, its ">".
+# Atomic groups stand in for `(...)*+`, which overshoots before Python 3.11.5, as in Debian 12.
 _PIECE = re.compile(
-    rb"<(?:!--(?:-?>|(?:[^-]++|-(?!-!?>))*+(?:--!?>)?)"
-    rb"|((?:style|script|title)\b(?:[^<]++|<(?!/(?:style|script|title)))*+)"
+    rb"<(?:!--(?:-?>|(?>(?:[^-]++|-(?!-!?>))*)(?:--!?>)?)"
+    rb"|((?:style|script|title)\b(?>(?:[^<]++|<(?!/(?:style|script|title)))*))"
     rb"|(?=/?" + _INLINE + rb")([^>]*+)>?"
     rb"|([a-z/!?][^>]*+)(>?))",
     re.I,

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.rig import mail, site
+from tests.rig.cache import Unavailable
 from tests.rig.daemon import NBMILTER, Daemon
 from tests.rig.packages import tool
 from tests.rig.server import free_port
@@ -22,7 +23,10 @@ def unit(tmp_path):
 
 
 def analyze(*arguments):
-    return subprocess.run([tool("systemd-analyze"), *arguments], capture_output=True, text=True)
+    done = subprocess.run([tool("systemd-analyze"), *arguments], capture_output=True, text=True)
+    if "'/run/systemd/': Permission denied" in done.stderr:
+        raise Unavailable("without a running systemd, only root can check a unit")
+    return done
 
 
 def test_systemd_finds_no_fault_in_the_unit(unit):
