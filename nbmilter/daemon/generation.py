@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from nbmilter.config import Settings
 from nbmilter.daemon.background import run_background
 from nbmilter.daemon.child import Child, Pulse
 from nbmilter.daemon.worker import run_worker
+from nbmilter.engine.parallel import cores
 from nbmilter.errors import SettingsError
 from nbmilter.mta.listeners import Bound, bind
 from nbmilter.store import Store
@@ -60,7 +60,7 @@ class Generation:
             # The background process would only log that the port is in use. At the start, say so and stop.
             web.bind(settings.web).close()
         self.bound: list[Bound] = bind(settings, previous.bound if previous else ())
-        count = settings.workers or min(len(os.sched_getaffinity(0)), MOST_AUTOMATIC_WORKERS)
+        count = settings.workers or min(cores(), MOST_AUTOMATIC_WORKERS)
         work = functools.partial(run_worker, settings, self.bound)
         self.workers = [Post(f"worker{number + 1}", work) for number in range(count if self.bound else 0)]
         self.background = Post("background", functools.partial(run_background, settings))
