@@ -3,11 +3,12 @@
 import os
 
 from tests.rig import site
+from tests.rig.mail_server import MailServer
 from tests.rig.packages import unpacked
-from tests.rig.server import ACCOUNT, Server, accepts, free_port
+from tests.rig.server import ACCOUNT, accepts, free_port
 
 
-class Exim(Server):
+class Exim(MailServer):
     """Takes mail for site.DOMAIN on `port`.
 
     `main` is further main settings, and `data_acl` the statements that come before its DATA ACL accepts.
@@ -69,16 +70,3 @@ maildir:
 
     def ready(self):
         return accepts(self.port)
-
-    def send(self, message: bytes, recipients=(site.ANN,), **options) -> dict:
-        return site.send(self.port, message, recipients, **options)
-
-    def messages(self, user: str = site.ANN) -> list[bytes]:
-        return site.read_maildir(self.mail / user)
-
-    def delivered(self, user: str, containing: bytes) -> bytes:
-        """Wait for the user's message that holds those bytes."""
-        return self.wait_for(
-            lambda: next((raw for raw in self.messages(user) if containing in raw), None),
-            f"{containing!r} to reach {user}",
-        )

@@ -8,8 +8,9 @@ import subprocess
 
 from tests.rig import site
 from tests.rig.cache import Unavailable
+from tests.rig.mail_server import MailServer
 from tests.rig.packages import unpacked
-from tests.rig.server import ACCOUNT, IS_ROOT, Server, free_port
+from tests.rig.server import ACCOUNT, IS_ROOT, free_port
 
 # Accounts that every Debian has stand in for postfix and postdrop.
 OWNER, DROP_GROUP = "mail", "news"
@@ -41,7 +42,7 @@ outside   unix       - n n -   - virtual -o virtual_mailbox_maps=static:outside/
 """
 
 
-class Postfix(Server):
+class Postfix(MailServer):
     """Takes mail for `users` and site.ALIASES on `port`, and refuses other recipients.
 
     `main` and `master` are further lines for main.cf and master.cf; a later line wins. Mail goes to Maildirs,
@@ -135,20 +136,6 @@ virtual_gid_maps = static:{ACCOUNT.pw_gid}
         if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stderr.decode()}")
         return done.stdout.decode()
-
-    def send(self, message: bytes, recipients=(site.ANN,), **options) -> dict:
-        return site.send(self.port, message, recipients, **options)
-
-    def messages(self, user: str = site.ANN) -> list[bytes]:
-        """What is in a user's Maildir now, oldest first, with LF line ends."""
-        return site.read_maildir(self.mail / user)
-
-    def delivered(self, user: str, containing: bytes) -> bytes:
-        """Wait for the user's message that holds those bytes."""
-        return self.wait_for(
-            lambda: next((raw for raw in self.messages(user) if containing in raw), None),
-            f"{containing!r} to reach {user}",
-        )
 
     def outgoing(self) -> list[bytes]:
         """What left for other domains: bounces and relayed mail."""
