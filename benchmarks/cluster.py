@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 from nbmilter.config import Settings
 from nbmilter.engine import Engine, Lesson
-from tests.rig.cluster import Host, odd
+from tests.rig.cluster import ClusterHost, odd
 from tests.rig.corpora import labelled
-from tests.rig.postgresql import PostgreSQL
+from tests.rig.postgresql import PostgreSQLServer
 from tests.rig.server import wait_for
 
 TRIALS = 20
@@ -37,13 +37,15 @@ def seconds_to_follow(teacher, followers, number):
 def main():
     lessons = [Lesson(path.read_bytes(), spam) for path, spam in labelled("spamassassin", "shuffled")]
     with ExitStack() as stack:
-        server = stack.enter_context(PostgreSQL())
+        server = stack.enter_context(PostgreSQLServer())
         url = server.new_database()
         engine = stack.enter_context(Engine(Settings(database=url)))
         print(f"Lessons a second, 100 at a time: {lessons_a_second(engine, lessons[SINGLY:], 100):,.0f}")
         print(f"Lessons a second, one at a time: {lessons_a_second(engine, lessons[:SINGLY], 1):,.0f}")
         engine.checkpoint()
-        teacher, *followers = (stack.enter_context(Host(url, server.folder / "Maildir")) for _ in range(3))
+        teacher, *followers = (
+            stack.enter_context(ClusterHost(url, server.folder / "Maildir")) for _ in range(3)
+        )
         delays = [seconds_to_follow(teacher, followers, number) for number in range(TRIALS)]
         print(
             f"Seconds until the others follow: median {statistics.median(delays):.2f}, most {max(delays):.2f}"

@@ -58,7 +58,7 @@ def sync(dovecot, data_dir, users):
         users=tuple(users),
     )
     with Engine(Settings(data_dir=data_dir, imap=imap)) as engine, timed() as seconds:
-        tally = Sweep(engine).run()
+        tally = Sweep(engine, engine.store).run()
     assert not tally.problems and tally.synced == len(users), tally.problems
     return tally, *seconds
 

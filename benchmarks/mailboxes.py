@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from nbmilter.imap.client.mailbox import Stored
 from nbmilter.imap.folders import Listed
-from nbmilter.imap.mailbox import Stored
 from nbmilter.store.sync import Position
 
 
 @dataclass
-class Message:
+class StoredMessage:
     raw: bytes
     received: float
     flags: frozenset[str] = frozenset()
@@ -19,7 +19,7 @@ class Message:
 
 @dataclass
 class Folder:
-    messages: dict[int, Message] = field(default_factory=dict)
+    messages: dict[int, StoredMessage] = field(default_factory=dict)
     next_uid: int = 1
     modseq: int = 1
 

@@ -18,13 +18,14 @@ from urllib.parse import urlencode
 
 import psutil
 
-from benchmarks.reports import RUNS, fill
+from benchmarks.reports import RUNS
 from nbmilter.config import Settings
 from nbmilter.store import Store
 from nbmilter.store.quarantine import Search
-from nbmilter.web.tokens import link_signer
+from nbmilter.users.tokens import link_signer
 from tests.rig import mail
 from tests.rig.daemon import Daemon
+from tests.rig.large_site import fill
 from tests.rig.packages import tool
 from tests.rig.server import PATIENCE, accepts, free_port
 from tests.rig.site import ANN
@@ -38,7 +39,7 @@ SCREENS = {
 }
 
 
-class Client:
+class PageClient:
     def __init__(self, port):
         self._port, self._cookie, self._token = port, "", ""
 
@@ -185,7 +186,7 @@ def main():
             if options.pictures:
                 _photograph(f"http://127.0.0.1:{web}", link, held, options.pictures)
                 return
-            admin, ann = Client(web), Client(web)
+            admin, ann = PageClient(web), PageClient(web)
             admin.fetch("/login")
             admin.fetch("/login", name="admin", password=SECRET)
             ann.fetch(link)

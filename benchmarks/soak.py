@@ -13,7 +13,7 @@ from collections import Counter
 import click
 
 from tests.faults.trial import SENDERS, Trial
-from tests.rig.postgresql import PostgreSQL
+from tests.rig.postgresql import PostgreSQLServer
 
 _SAMPLES = 5
 _TRACEBACK = re.compile(r"^.*\nTraceback.*\n(?: .*\n)*.*", re.MULTILINE)
@@ -28,7 +28,9 @@ _TRACEBACK = re.compile(r"^.*\nTraceback.*\n(?: .*\n)*.*", re.MULTILINE)
 def main(messages, fault_count, seed, postgresql, plant_loss):
     started, samples = time.monotonic(), []
     with contextlib.ExitStack() as stack:
-        trial = stack.enter_context(Trial(seed, stack.enter_context(PostgreSQL()) if postgresql else None))
+        trial = stack.enter_context(
+            Trial(seed, stack.enter_context(PostgreSQLServer()) if postgresql else None)
+        )
         if plant_loss:
             _drop_one(trial.hosts[0].daemon.hop)
         half = fault_count // 2

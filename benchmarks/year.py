@@ -13,15 +13,15 @@ import zlib
 from contextlib import nullcontext
 from pathlib import Path
 
-from benchmarks.mailboxes import MemoryMailbox, Message
-from nbmilter import plots
+from benchmarks.mailboxes import MemoryMailbox, StoredMessage
 from nbmilter.config import Settings
 from nbmilter.config.imap import ImapSettings
 from nbmilter.config.storage import Retention
 from nbmilter.engine import Engine
+from nbmilter.filter.judgement import verdict_fields
 from nbmilter.imap.sweep import Sweep
-from nbmilter.judgement import verdict_fields
 from nbmilter.message import headers
+from nbmilter.report import plots
 from tests.rig.corpora import labelled
 
 DAY = 86400
@@ -77,7 +77,10 @@ class Year:
 
     def _sync(self):
         tally = Sweep(
-            self.engine, opener=lambda account: nullcontext(self.mailboxes[account.login]), threads=1
+            self.engine,
+            self.engine.store,
+            opener=lambda account: nullcontext(self.mailboxes[account.login]),
+            threads=1,
         ).run()
         assert not tally.problems, tally.problems
         self.engine.upkeep(self.now)
@@ -96,7 +99,7 @@ class Year:
             if filtered
             else reading.raw
         )
-        mailbox, message = self.mailboxes[user], Message(raw, self.now)
+        mailbox, message = self.mailboxes[user], StoredMessage(raw, self.now)
         mailbox.file(message, "Junk" if tagged else "INBOX")
         self._react(mailbox, message, spam, tagged)
 

@@ -1,5 +1,7 @@
 """Text for people: counts in words, and text from mail made inert for terminals, logs and the database."""
 
+_SHOWN_LENGTH = 300
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -13,3 +15,8 @@ def printable(text: str) -> str:
         character if character.isprintable() else " " if character.isspace() else "\ufffd"
         for character in text
     )
+
+
+def shown(text: str) -> str:
+    """Return an address or subject as lists and logs keep it."""
+    return printable(text[:_SHOWN_LENGTH])

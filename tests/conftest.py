@@ -13,7 +13,7 @@ from tests.rig.certificates import make_certificates
 from tests.rig.dovecot import Dovecot
 from tests.rig.packages import tool, unpacked
 from tests.rig.postfix import Postfix
-from tests.rig.postgresql import PostgreSQL
+from tests.rig.postgresql import PostgreSQLServer
 from tests.rig.training import train
 
 os.environ.pop("COLUMNS", None)  # else the width of the terminal would decide what tables show
@@ -66,7 +66,7 @@ def dovecot():
 
 @pytest.fixture(scope="session")
 def postgresql():
-    with PostgreSQL() as server:
+    with PostgreSQLServer() as server:
         yield server
 
 

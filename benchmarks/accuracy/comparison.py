@@ -3,7 +3,12 @@
 import numpy as np
 
 from benchmarks.accuracy import peers
-from benchmarks.accuracy.streams import (
+from benchmarks.accuracy.targets import markdown
+from nbmilter.config import Settings
+from nbmilter.config.model import MODEL_NAMES, ModelSettings
+from nbmilter.evaluate.baselines import Baseline, Split, linear_models, majority_class, our_model
+from nbmilter.evaluate.measures import Ranking, Values
+from tests.rig.streams import (
     ARRIVAL,
     ENRON,
     NOISY_ARRIVAL,
@@ -13,11 +18,6 @@ from benchmarks.accuracy.streams import (
     available,
     online,
 )
-from benchmarks.accuracy.targets import markdown
-from nbmilter.config import Settings
-from nbmilter.config.model import MODEL_NAMES, ModelSettings
-from nbmilter.evaluate.baselines import Baseline, Split, linear_models, majority_class, our_model
-from nbmilter.evaluate.measures import Ranking, Values
 
 VOCABULARIES = (10, 100, 1000, 10_000, 30_000, None)
 

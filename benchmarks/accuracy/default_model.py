@@ -4,19 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from benchmarks.accuracy import peers
-from benchmarks.accuracy.streams import (
-    ARRIVAL,
-    ENRON,
-    NOISY_ARRIVAL,
-    NOISY_SHUFFLED,
-    SHUFFLED,
-    available,
-    online,
-)
 from benchmarks.accuracy.targets import Check, rates
 from nbmilter.config import Settings
 from nbmilter.evaluate.measures import Ranking, calibration_error
 from nbmilter.evaluate.online import Feedback
+from tests.rig.streams import ARRIVAL, ENRON, NOISY_ARRIVAL, NOISY_SHUFFLED, SHUFFLED, available, online
 
 DEFAULTS = Settings()
 MOST_MISRANKED = {

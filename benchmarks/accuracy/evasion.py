@@ -2,45 +2,19 @@
 
 import random
 import statistics
-import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
-from benchmarks.accuracy.rewriting import appended, each_word, has_html, rewritten, subject
-from benchmarks.accuracy.streams import SHUFFLED, trained, tried
 from benchmarks.accuracy.targets import Check
 from nbmilter.engine import Engine
 from nbmilter.message.extract import extract
+from tests.rig.disguises import PROSE, padded, respelt, with_look_alikes, with_zero_width
+from tests.rig.rewriting import appended, each_word, has_html, rewritten
+from tests.rig.streams import SHUFFLED, trained, tried
 
-PADDING_WORDS = 500
-PROSE = Path(__file__).with_name("prose.txt").read_text().split()  # model-written
-LOOK_ALIKES = str.maketrans("aceiopxyABCEHKMOPTX", "асеіорхуАВСЕНКМОРТХ")  # Cyrillic
 CAMPAIGNS = 10
 COPIES = 20  # of a campaign: the first half may be reported, the second is only scored
 SURE_HAM = 0.01
-
-
-def padded(raw: bytes, words: list[str], *, hidden: bool = False) -> bytes:
-    start = random.Random(raw).randrange(len(words) - PADDING_WORDS + 1)
-    padding = textwrap.fill(" ".join(words[start : start + PADDING_WORDS]))
-    if hidden:
-        return rewritten(
-            raw, lambda text, html: appended(text, True, padding, "display:none") if html else text
-        )
-    return rewritten(raw, lambda text, html: appended(text, html, padding))
-
-
-def respelt(raw: bytes, change: Callable[[str], str]) -> bytes:
-    return rewritten(raw, lambda text, _: each_word(text, change), Subject=each_word(subject(raw), change))
-
-
-def with_zero_width(word: str) -> str:
-    return f"{word[:2]}\u200b{word[2:]}"
-
-
-def with_look_alikes(word: str) -> str:
-    return word.translate(LOOK_ALIKES)
 
 
 def disguises() -> Iterator[Check]:

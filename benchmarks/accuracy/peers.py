@@ -15,12 +15,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy.streams import Stream
 from nbmilter.evaluate.baselines import Baseline, Split
 from nbmilter.evaluate.measures import Values
 from nbmilter.evaluate.stream import Labelled
 from tests.rig.cache import cached
 from tests.rig.packages import tool, unpacked
+from tests.rig.streams import Stream
 
 MOST_SECONDS = 60  # for one message
 MOST_MEMORY = 2 << 30

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.accuracy.streams import ARRIVAL, ENRON, SHUFFLED, available, trained, tried
 from benchmarks.accuracy.targets import Check, rates
 from nbmilter.evaluate.online import Run
 from nbmilter.evaluate.stream import Labelled
 from tests.rig.daemon import NBMILTER
+from tests.rig.streams import ARRIVAL, ENRON, SHUFFLED, available, trained, tried
 
 
 def imbalance() -> Iterator[Check]:

@@ -9,10 +9,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing
 
-from benchmarks.accuracy.streams import Stream
 from benchmarks.accuracy.targets import Check
 from nbmilter.engine import Engine, Lesson
 from tests.rig.corpora import CHECKOUT
+from tests.rig.streams import Stream
 
 RECENT_SPAM = Stream("recent spam", "recent-spam")
 FOLDS = 3

@@ -9,7 +9,7 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
-from nbmilter.mta.milter_wire import NO_REPLY, packet
+from nbmilter.mta.milter.wire import NO_REPLY, packet
 from tests.rig.site import ANN, SENDER
 
 PATIENCE = 60

@@ -7,7 +7,7 @@ from benchmarks.speed.figures import ratio, spread, table
 from benchmarks.speed.peers import Redis, Rspamd, Sink, SpamAssassin, Spampd
 from benchmarks.speed.workload import Ours, Workload, cost, rate
 from tests.rig.daemon import NBMILTER
-from tests.rig.postgresql import PostgreSQL
+from tests.rig.postgresql import PostgreSQLServer
 
 HEADS = ["what", "against", "nbmilter", "peer", "ratio"]
 SCORED = 1000
@@ -119,9 +119,9 @@ def workers(work: Workload) -> str:
 
 def postgresql(work: Workload) -> str:
     """One host on PostgreSQL beside one on SQLite, by spamd. The server's CPU time is not the host's."""
-    with PostgreSQL() as server, Ours(work.trained) as alone:
+    with PostgreSQLServer() as server, Ours(work.trained) as alone:
         shared = Ours(database=server.new_database())
         ham, spam = work.taught
         meter.run(NBMILTER, "--config", shared.config, "learn", "--ham", ham, "--spam", spam)
         with shared:
-            return _side_by_side(work, shared, alone, ["PostgreSQL", "SQLite"])
+            return _side_by_side(work, shared, alone, ["PostgreSQLServer", "SQLite"])

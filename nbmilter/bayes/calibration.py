@@ -23,7 +23,7 @@ _MOST_WRONG = 0.25
 _LEAST_OF_EACH = 30
 _LEAST_CAUGHT = 0.1  # with less, someone is teaching only the spam that got through
 
-_SURE = 6.0  # log-odds at which a contrary label is taken for a slip
+_SURE = 6.0  # log-odds at which a contrary label is taken for noise
 _STIFFNESS = np.diag([150.0, 12.0])  # precision of the prior on the slope's factor and on the offset
 TAGGED_FROM = math.log(0.9 / 0.1)  # the default threshold, in log-odds
 # The fit may tag more than the default would only while no more than this share of recent ham is hit.
@@ -85,14 +85,14 @@ def _regress(
     """Logistic regression by Fisher scoring, drawn toward (1, offset), allowing for wrong labels."""
     sure = np.abs(x + offset) > _SURE
     contrary = (x[sure] + offset > 0) != label[sure]
-    slips = min((int(contrary.sum()) + 0.1) / (len(contrary) + 100), _MOST_WRONG)
+    label_noise = min((int(contrary.sum()) + 0.1) / (len(contrary) + 100), _MOST_WRONG)
     design = np.stack((x, np.ones_like(x)))
     start = np.array([1.0, offset])
     estimate = start.copy()
     for _ in range(20):
         truth = 0.5 + 0.5 * np.tanh((estimate @ design + prior) / 2)
-        seen = slips + (1 - 2 * slips) * truth
-        gradient = (1 - 2 * slips) * truth * (1 - truth)
+        seen = label_noise + (1 - 2 * label_noise) * truth
+        gradient = (1 - 2 * label_noise) * truth * (1 - truth)
         pull = design * (gradient / (seen * (1 - seen)))
         step = np.linalg.solve(
             (pull * gradient) @ design.T + _STIFFNESS, pull @ (label - seen) - _STIFFNESS @ (estimate - start)

@@ -40,11 +40,11 @@ class Classifier(Protocol[F_contra]):
         taught: tuple[int, int],
         strength: float,
         rehearsal: bool,
-        head_start: float = 0.0,
+        class_bias: float = 0.0,
     ) -> Weight:
         """The weight that this lesson deserves now, given (ham, spam) lessons so far; () for none.
 
-        `head_start` is added to the score when judging how much there is to learn.
+        `class_bias` is added to the score when judging how much there is to learn.
         """
         ...
 

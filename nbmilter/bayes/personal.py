@@ -26,7 +26,7 @@ _ALIKE = 0.6  # the share of a sketch that two messages must have in common
 _SKETCHED_BYTES = 2000
 
 
-class Marks(NamedTuple):
+class OriginKeys(NamedTuple):
     """Hashes of a message's origin; None where it has no such thing."""
 
     mailing_list: int | None = None
@@ -38,8 +38,8 @@ class Marks(NamedTuple):
 class Correction(NamedTuple):
     spam: bool
     at: float
-    prior: float  # the site's raw score before it
-    marks: Marks
+    score_before: float  # the site's raw score before it
+    origin_keys: OriginKeys
     sketch: bytes | None
 
 
@@ -67,19 +67,23 @@ class Layer:
         liked = set(kept)
         wanted: set[int | None] = set()
         sketches = []
-        for spam, at, prior, marks, sample in corrections:
-            source = marks.mailing_list or marks.sender
+        for spam, at, score_before, origin_keys, sample in corrections:
+            source = origin_keys.mailing_list or origin_keys.sender
             if spam:
-                wanted -= {marks.route, marks.verified}
+                wanted -= {origin_keys.route, origin_keys.verified}
                 # Junking what looks like spam to the site too says nothing of the list that it came through.
-                if source and at >= kept.get(source, at) and (prior < 0 or not marks.mailing_list):
+                if (
+                    source
+                    and at >= kept.get(source, at)
+                    and (score_before < 0 or not origin_keys.mailing_list)
+                ):
                     strikes[source] += 1
-                if marks.mailing_list:
-                    liked.add(marks.mailing_list)
+                if origin_keys.mailing_list:
+                    liked.add(origin_keys.mailing_list)
                 elif sample:  # a list's footer would make all its short messages alike
                     sketches.append(sample)
             else:
-                wanted |= {marks.route, marks.verified}
+                wanted |= {origin_keys.route, origin_keys.verified}
                 if source:
                     liked.add(source)
                     strikes[source] = 0
@@ -91,14 +95,16 @@ class Layer:
     def __bool__(self) -> bool:
         return bool(self.unwanted or self.wanted or self.sketches)
 
-    def adjust(self, score: float, marks: Marks, text: bytes, threshold: float) -> tuple[float, str]:
+    def adjust(
+        self, score: float, origin_keys: OriginKeys, text: bytes, threshold: float
+    ) -> tuple[float, str]:
         """Return the user's log-odds, and the reason if they differ from the site's."""
         unwanted = max(UNWANTED, threshold)  # a ruling must hold under a strict threshold too
-        if marks.mailing_list in self.unwanted:
+        if origin_keys.mailing_list in self.unwanted:
             return max(score, unwanted), "junked list"
-        if marks.route in self.wanted or marks.verified in self.wanted:
+        if origin_keys.route in self.wanted or origin_keys.verified in self.wanted:
             return min(score, WANTED), "rescued sender"
-        if marks.sender in self.unwanted:
+        if origin_keys.sender in self.unwanted:
             return max(score, unwanted), "junked sender"
         if self.sketches and score < unwanted and self._resembles_junked(text):
             return min(score + LIKENESS, unwanted), "like junked mail"

@@ -74,17 +74,17 @@ class Trainer(Generic[F]):
         if not self.classifier.rehearses:
             return self._step(lesson, features, spam, taught, strength=strength)
         spam_run = spam and self.pool.ends_with_spam(balance.SPAM_RUN)
-        head_start = balance.spam_head_start(taught, spam_run=spam_run)
+        class_bias = balance.class_bias(taught, spam_run=spam_run)
         score = self.classifier.score(features) if score is None else score
-        shortfall = _shortfall(score + head_start, spam)
+        shortfall = _shortfall(score + class_bias, spam)
         if shortfall <= 0 or strength <= 0:
             return []
-        steps = self._step(lesson, features, spam, taught, head_start, strength)
+        steps = self._step(lesson, features, spam, taught, class_bias, strength)
         draw = random.Random(lesson)
         for label in (not spam, spam) * int(REHEARSALS * min(shortfall / KNOWN, 1) + draw.random()):
             if ids := self.pool.ids[label]:
                 earlier = ids[-1 - int(len(ids) * draw.random() ** RECENCY)]
-                steps += self._rehearse(earlier, label, taught, head_start)
+                steps += self._rehearse(earlier, label, taught, class_bias)
         return steps
 
     def settle(self, taught: tuple[int, int]) -> list[Step]:
@@ -93,14 +93,14 @@ class Trainer(Generic[F]):
             return []
         lessons = [(lesson, spam) for spam, ids in self.pool.ids.items() for lesson in ids]
         random.Random(sum(taught)).shuffle(lessons)
-        head_start = balance.spam_head_start(taught)
-        return [step for lesson, spam in lessons for step in self._rehearse(lesson, spam, taught, head_start)]
+        class_bias = balance.class_bias(taught)
+        return [step for lesson, spam in lessons for step in self._rehearse(lesson, spam, taught, class_bias)]
 
-    def _rehearse(self, lesson: int, spam: bool, taught: tuple[int, int], head_start: float) -> list[Step]:
+    def _rehearse(self, lesson: int, spam: bool, taught: tuple[int, int], class_bias: float) -> list[Step]:
         features = self.pool.fetch(lesson)
-        if _shortfall(self.classifier.score(features) + head_start, spam) <= 0:
+        if _shortfall(self.classifier.score(features) + class_bias, spam) <= 0:
             return []
-        return self._step(lesson, features, spam, taught, head_start, rehearsal=True)
+        return self._step(lesson, features, spam, taught, class_bias, rehearsal=True)
 
     def _step(
         self,
@@ -108,13 +108,13 @@ class Trainer(Generic[F]):
         features: F,
         spam: bool,
         taught: tuple[int, int],
-        head_start: float = 0.0,
+        class_bias: float = 0.0,
         strength: float = 1.0,
         *,
         rehearsal: bool = False,
     ) -> list[Step]:
         weight = self.classifier.weigh(
-            features, spam, taught=taught, strength=strength, rehearsal=rehearsal, head_start=head_start
+            features, spam, taught=taught, strength=strength, rehearsal=rehearsal, class_bias=class_bias
         )
         if not weight:
             return []

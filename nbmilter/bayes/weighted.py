@@ -34,10 +34,10 @@ OPENING_SHARE = 0.65
 OWN_ERROR_SHARE = 0.65
 OWN_SHARPNESS = 3.2  # one group's score is about a third of the whole
 # The share of wrong labels is estimated from how many lessons flatly contradicted the model, starting as
-# if FIRST_SLIPS had in FIRST_LESSONS. The more there are, the less a surprising label is believed.
+# if FIRST_WRONG_LABELS had in FIRST_LESSONS. The more there are, the less a surprising label is believed.
 CONTRADICTION = 1.0
-FIRST_SLIPS, FIRST_LESSONS = 6, 100
-UNSEEN_SLIPS, MOST_SLIPS = 0.005, 0.3
+FIRST_WRONG_LABELS, FIRST_LESSONS = 6, 100
+UNSEEN_LABEL_NOISE, MOST_LABEL_NOISE = 0.005, 0.3
 DOUBT_SHARPNESS = 3.0
 # Some belief always remains, or a model that is sure and wrong could never be put right. It is
 # BENEFIT_OF_DOUBT over the share of wrong labels, and at most MOST_BENEFIT.
@@ -52,7 +52,7 @@ _STEPS, _CONTRADICTIONS = -1, -2  # rows of `counts` after the slots
 
 
 class Grouped(Protocol):
-    """Distinct slots; stretch i is slots[bounds[i]:bounds[i + 1]]. A group is one or more stretches."""
+    """Distinct slots; segment i is slots[bounds[i]:bounds[i + 1]]. A group is one or more segments."""
 
     @property
     def slots(self) -> NDArray[np.uint32]: ...
@@ -65,9 +65,9 @@ class WeightedBayes:
     rehearses = True
 
     def __init__(self, slot_bits: int, layout: Iterable[tuple[int, float]]) -> None:
-        """`layout` gives each group's number of stretches and its voice."""
-        stretches, self._voices = zip(*layout, strict=True)
-        self._spans = list(pairwise(accumulate(stretches, initial=0)))
+        """`layout` gives each group's number of segments and its weight."""
+        segments, self._group_weights = zip(*layout, strict=True)
+        self._spans = list(pairwise(accumulate(segments, initial=0)))
         # Columns are ham and spam. Two rows of tallies follow the slots.
         self.counts = np.zeros(((1 << slot_bits) + 2, 2), np.int32)
 
@@ -76,18 +76,23 @@ class WeightedBayes:
 
     def parts(self, features: Grouped) -> tuple[float, ...]:
         scores, scale = self._group_scores(features)
-        return tuple([scale * voice * score for voice, score in zip(self._voices, scores, strict=True)])
+        return tuple(
+            [
+                scale * group_weight * score
+                for group_weight, score in zip(self._group_weights, scores, strict=True)
+            ]
+        )
 
     def contributions(self, features: Grouped) -> NDArray[np.float64]:
         ratios, bounds = self._log_ratios(features).astype(float), features.bounds
         scale = self._group_scores(features)[1] * self._gain()
         shares = np.zeros(len(ratios))
-        for (first, last), voice in zip(self._spans, self._voices, strict=True):
+        for (first, last), group_weight in zip(self._spans, self._group_weights, strict=True):
             start, ends = bounds[first], [end for end in bounds[first + 1 : last + 1] if end > bounds[first]]
             if ends:
                 opening = max(ends, key=lambda end: ratios[start:end].sum() * _discount(end - start))
                 for end, share in ((opening, OPENING_SHARE), (ends[-1], 1 - OPENING_SHARE)):
-                    shares[start:end] += scale * voice * share * _discount(end - start)
+                    shares[start:end] += scale * group_weight * share * _discount(end - start)
         shares *= ratios
         return shares
 
@@ -99,22 +104,24 @@ class WeightedBayes:
         taught: tuple[int, int],
         strength: float,
         rehearsal: bool,
-        head_start: float = 0.0,
+        class_bias: float = 0.0,
     ) -> Weight:
         """A weight for each group, then what to add to the tallies of contradictions and of steps."""
         scores, scale = self._group_scores(features)
         side = 1 if spam else -1
-        score = scale * sum(voice * own for voice, own in zip(self._voices, scores, strict=True))
+        score = scale * sum(
+            group_weight * own for group_weight, own in zip(self._group_weights, scores, strict=True)
+        )
         trust, least_trust = self._trust(side * score, sum(taught))
         if min(taught) < CREDULOUS_LESSONS and not rehearsal:
             trust = 1.0
         if rehearsal and trust < least_trust:
-            return ()  # repeating a slip would in the end make it believed
+            return ()  # repeating a wrong label would in the end make it believed
         step = UNIT * STEP * strength * max(trust, least_trust) * (1 if spam else HAM_WEIGHT)
-        shared_error = (1 - OWN_ERROR_SHARE) * _logistic(-side * (score + head_start))
+        shared_error = (1 - OWN_ERROR_SHARE) * _logistic(-side * (score + class_bias))
         weights = []
         for own, size in zip(scores, self._sizes(features), strict=True):
-            error = shared_error + OWN_ERROR_SHARE * _logistic(-side * (OWN_SHARPNESS * own + head_start))
+            error = shared_error + OWN_ERROR_SHARE * _logistic(-side * (OWN_SHARPNESS * own + class_bias))
             # The power makes a lesson move the score of a short text as far as that of a long one.
             weights.append(round(step * error * (size + FEW_FEATURES) ** (DISCOUNT - 1)))
         return (*weights, int(not rehearsal and side * score < -CONTRADICTION), 1)
@@ -127,9 +134,11 @@ class WeightedBayes:
 
     def _trust(self, margin: float, lessons: int) -> tuple[float, float]:
         """The probability that a label is right, given its margin; and the least that it gets anyway."""
-        slips = (self._tally(_CONTRADICTIONS) + FIRST_SLIPS) / (lessons + FIRST_LESSONS)
-        trust = _logistic(DOUBT_SHARPNESS * margin - math.log(min(slips + UNSEEN_SLIPS, MOST_SLIPS)))
-        return trust, min(BENEFIT_OF_DOUBT / slips, MOST_BENEFIT)
+        label_noise = (self._tally(_CONTRADICTIONS) + FIRST_WRONG_LABELS) / (lessons + FIRST_LESSONS)
+        trust = _logistic(
+            DOUBT_SHARPNESS * margin - math.log(min(label_noise + UNSEEN_LABEL_NOISE, MOST_LABEL_NOISE))
+        )
+        return trust, min(BENEFIT_OF_DOUBT / label_noise, MOST_BENEFIT)
 
     def _tally(self, row: int) -> int:
         total: int = self.counts.item(row, 0) + self.counts.item(row, 1)
@@ -152,20 +161,20 @@ class WeightedBayes:
         """Each group's own score, and the factor on their sum: it is larger when few groups have a say."""
         bounds = features.bounds
         sums = np.add.reduceat(self._log_ratios(features), bounds[: bisect_left(bounds, bounds[-1])]).tolist()
-        scores, voices, gain = [], 0.1, self._gain()
-        for (first, last), voice in zip(self._spans, self._voices, strict=True):
+        scores, squared_weights, gain = [], 0.1, self._gain()
+        for (first, last), group_weight in zip(self._spans, self._group_weights, strict=True):
             start = end = bounds[first]
             total, whole, opening = 0.0, 0.0, -math.inf
-            for stretch in range(first, last):
-                if bounds[stretch + 1] > end:
-                    end = bounds[stretch + 1]
-                    total += sums[stretch]
+            for segment in range(first, last):
+                if bounds[segment + 1] > end:
+                    end = bounds[segment + 1]
+                    total += sums[segment]
                     whole = total * gain * (end - start + FEW_FEATURES) ** -DISCOUNT
                     if whole > opening:
                         opening = whole
             scores.append(whole + OPENING_SHARE * (opening - whole) if end > start else 0.0)
-            voices += voice * voice * (end - start) / (end - start + 10)
-        return scores, voices**-0.5
+            squared_weights += group_weight * group_weight * (end - start) / (end - start + 10)
+        return scores, squared_weights**-0.5
 
 
 def _discount(size: int) -> float:

@@ -12,7 +12,7 @@ from nbmilter.text import printable
 
 if TYPE_CHECKING:
     from nbmilter.engine import Engine
-    from nbmilter.mailfiles import FoundMessage
+    from nbmilter.mailfiles.paths import FoundMessage
 
 
 @click.command()
@@ -30,9 +30,9 @@ def check(context: Context, paths: tuple[str, ...], user: str, as_json: bool, ex
     """
     import json
 
-    from nbmilter.engine.parallel import cores, spread
-    from nbmilter.mailfiles import MailFiles
-    from nbmilter.policy import ENOUGH_LESSONS
+    from nbmilter.engine.verdict import ENOUGH_LESSONS
+    from nbmilter.mailfiles.paths import MailFiles
+    from nbmilter.system.parallel import cores, spread
 
     skipped = Skipped()
     files = MailFiles(paths, skipped)
@@ -59,7 +59,7 @@ def check(context: Context, paths: tuple[str, ...], user: str, as_json: bool, ex
 
 
 def _report(engine: "Engine", message: "FoundMessage", user: str, explain: bool) -> dict[str, Any]:
-    from nbmilter.message.kind import why_not_mail
+    from nbmilter.mailfiles.kind import why_not_mail
 
     explanation = engine.explain(message.raw, user) if explain else None
     verdict = explanation.verdict if explanation else engine.check(message.raw, user)

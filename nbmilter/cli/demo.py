@@ -57,7 +57,7 @@ def demo(directory: Path, once: bool) -> None:
 
 def _show(results: "list[tuple[bool, LoggedVerdict]]") -> None:
     from nbmilter.cli.tables import Coloured, Column, show, table, terminal_width
-    from nbmilter.policy import probability
+    from nbmilter.engine.verdict import probability
 
     columns = [
         Column("sent"),

@@ -17,9 +17,9 @@ def digest(context: "Context", user: str | None) -> None:
     `serve` sends them by itself. A message is listed in one digest only.
     """
     from nbmilter.errors import NbmilterError
-    from nbmilter.web.digests import Digests
+    from nbmilter.quarantine.digests import Digests
 
-    digests = Digests(context.engine)
+    digests = Digests(context.engine, context.store)
     users = digests.owed()
     if user is not None:
         wanted = context.engine.users.name(user)

@@ -201,7 +201,7 @@ def _as_text(table: "Table") -> str:
 
 
 def _explain_gaps(run: "Run", *, trained: bool, lacks_baselines: bool) -> None:
-    from nbmilter.policy import ENOUGH_LESSONS
+    from nbmilter.engine.verdict import ENOUGH_LESSONS
 
     if not run.has_both_classes:
         click.echo("Measures of ranking need both ham and spam.", err=True)

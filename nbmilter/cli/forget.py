@@ -30,7 +30,7 @@ def forget(
     Only lessons that meet every condition are undone. Their text is erased from the database, a running
     daemon follows within a second, and an IMAP sync does not teach them again.
     """
-    from nbmilter.mailfiles import MailFiles
+    from nbmilter.mailfiles.paths import MailFiles
 
     if user == "":  # as from a script's unset variable; to the engine that is the admin
         raise click.UsageError("--user needs an address.")

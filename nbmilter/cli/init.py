@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from nbmilter.placements import INSTALLABLE
+
 if TYPE_CHECKING:
     from nbmilter.cli.context import Context
-    from nbmilter.config.mta import Placement
-
-PLACEMENTS = ("lmtp", "milter", "content-filter", "content-filter-lmtp", "proxy-filter", "front", "spamd")
+    from nbmilter.placements import PlacementName
 
 
 @click.command()
 @click.option(
-    "--placement", type=click.Choice(PLACEMENTS), help="Where the filter sits, if not where it fits best."
+    "--placement", type=click.Choice(INSTALLABLE), help="Where the filter sits, if not where it fits best."
 )
 @click.option("--listen", metavar="HOST:PORT", help="The filter's address, if the usual one is taken.")
 @click.option("--next-hop", metavar="HOST:PORT", help="Where it passes mail on, likewise.")
@@ -28,7 +28,7 @@ PLACEMENTS = ("lmtp", "milter", "content-filter", "content-filter-lmtp", "proxy-
 @click.pass_obj
 def init(
     context: "Context",
-    placement: "Placement | None",
+    placement: "PlacementName | None",
     listen: str | None,
     next_hop: str | None,
     account: str,
@@ -44,12 +44,12 @@ def init(
     from nbmilter.config import DEFAULT_FILE, Settings
     from nbmilter.config.mta import Address
     from nbmilter.errors import SettingsError
-    from nbmilter.setup.dovecot import Dovecot
-    from nbmilter.setup.plan import Plan, recommend
-    from nbmilter.setup.postfix import Postfix
+    from nbmilter.setup.dovecot import DovecotConfig
+    from nbmilter.setup.plan import InstallPlan, recommend
+    from nbmilter.setup.postfix import PostfixConfig
     from nbmilter.setup.wiring import wire
 
-    postfix, dovecot = Postfix.survey(), None if no_dovecot else Dovecot.survey()
+    postfix, dovecot = PostfixConfig.survey(), None if no_dovecot else DovecotConfig.survey()
     best, reason = recommend(postfix, dovecot)
     try:
         ours, theirs = (Address.parse(text) if text else None for text in (listen, next_hop))
@@ -57,7 +57,9 @@ def init(
     except ValueError as error:
         raise SettingsError(str(error)) from None
     data_dir = (context.data_dir or Path(Settings().data_dir)).absolute()
-    plan = Plan((context.config or DEFAULT_FILE).absolute(), data_dir, account, wiring, postfix, dovecot)
+    plan = InstallPlan(
+        (context.config or DEFAULT_FILE).absolute(), data_dir, account, wiring, postfix, dovecot
+    )
     if not dry_run:
         plan.write()
     if plan.placement == best:

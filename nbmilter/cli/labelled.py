@@ -9,7 +9,7 @@ from nbmilter.cli.output import Skipped
 from nbmilter.text import printable
 
 if TYPE_CHECKING:
-    from nbmilter.mailfiles import MailFiles
+    from nbmilter.mailfiles.paths import MailFiles
 
 
 class LabelledPaths(click.Command):
@@ -27,7 +27,7 @@ class LabelledPaths(click.Command):
 
 def labelled_files(spam: tuple[str, ...], ham: tuple[str, ...], skipped: Skipped) -> "dict[bool, MailFiles]":
     """Return the files by whether they are spam."""
-    from nbmilter.mailfiles import MailFiles
+    from nbmilter.mailfiles.paths import MailFiles
 
     spam_folders = {Path(path).resolve() for path in spam}
     return {

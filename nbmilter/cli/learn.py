@@ -13,7 +13,7 @@ from nbmilter.text import counted
 
 if TYPE_CHECKING:
     from nbmilter.engine import Lesson, Result
-    from nbmilter.mailfiles import MailFiles
+    from nbmilter.mailfiles.paths import MailFiles
 
 
 @click.command(cls=LabelledPaths)
@@ -28,8 +28,8 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
     Junk, Trash, Sent and Drafts inside a --ham path are left out. A message that is learnt twice counts once,
     under its last label.
     """
-    from nbmilter.engine.parallel import cores
-    from nbmilter.policy import ENOUGH_LESSONS
+    from nbmilter.engine.verdict import ENOUGH_LESSONS
+    from nbmilter.system.parallel import cores
 
     if not spam and not ham:
         raise click.UsageError("Give --spam PATH, --ham PATH or both.")
@@ -40,7 +40,7 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
         results = engine.learn_all(_interleaved(files, user, skipped, show), processes=cores())
     engine.checkpoint()
     click.echo(_summary(results))
-    head = engine.store.ledger.head()
+    head = context.store.ledger.head()
     if not engine.trained:
         click.echo(
             f"The site has {head.spam:,} spam and {head.ham:,} ham. "
@@ -54,7 +54,7 @@ def _interleaved(
 ) -> "Iterator[Lesson]":
     """Mix the classes so that both run out together; a model learns best that way."""
     from nbmilter.engine import Lesson
-    from nbmilter.message.kind import why_not_mail
+    from nbmilter.mailfiles.kind import why_not_mail
 
     total = sum(each.bytes_in_all for each in files.values())
     streams = {spam: iter(each) for spam, each in files.items()}

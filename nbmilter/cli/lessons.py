@@ -36,14 +36,14 @@ def lessons(
     """
     from dataclasses import asdict, fields, replace
 
-    from nbmilter.engine.addresses import teacher_at
+    from nbmilter.engine.learning.addresses import teacher_at
     from nbmilter.store.blocks import SHORT_IDENTITY
-    from nbmilter.store.history import History, Taught
-    from nbmilter.users import Users
+    from nbmilter.store.lessons.history import History, Taught
+    from nbmilter.users.addresses import Users
 
     selection = reporting.selection(context, **choice, shared=True)
     if selection.user:  # the same person that `forget --user` would take
-        teacher = teacher_at(choice["user"], Users(context.settings), context.store.habits)
+        teacher = teacher_at(choice["user"], Users(context.settings), context.store.sender_history)
         selection = replace(selection, user=teacher)
     most = reporting.most(limit, form, _LIMIT)
     found = History(context.store.database).lessons(

@@ -79,8 +79,8 @@ def list_held(
 @click.pass_obj
 def show(context: Context, held_id: str) -> None:
     """Show a held message as plain text."""
-    from nbmilter.policy import probability
-    from nbmilter.report.preview import preview
+    from nbmilter.engine.verdict import probability
+    from nbmilter.quarantine.preview import preview
 
     held = context.store.quarantine.read(held_id.lower())
     copy, shown, width = held.copy, preview(held.raw), tables.terminal_width()
@@ -107,8 +107,8 @@ def release(context: Context, /, yes: bool, dry_run: bool, **choice: Any) -> Non
 
     Each copy goes once, to its own recipient only. One that cannot be delivered stays held.
     """
-    from nbmilter.mta.release import release
-    from nbmilter.mta.wire import NextHopError
+    from nbmilter.mta.smtp.wire import NextHopError
+    from nbmilter.quarantine.release import release
 
     copies = _chosen(context, **choice)
     if not _goes_ahead("Release", copies, yes or bool(choice["ids"]), dry_run):
@@ -118,7 +118,7 @@ def release(context: Context, /, yes: bool, dry_run: bool, **choice: Any) -> Non
         for number, copy in enumerate(copies):
             advance(number, len(copies))
             try:
-                release(context.engine, copy.id)
+                release(context.engine, context.store.quarantine, context.store.secret, copy.id)
                 released, failures = released + 1, 0
             except NbmilterError as error:
                 if len(copies) == 1:

@@ -67,7 +67,7 @@ def selection(
 ) -> "Selection":
     """With `shared`, an address that stands for several mailboxes counts as a user of its own."""
     from nbmilter.store.selection import Selection
-    from nbmilter.users import Users
+    from nbmilter.users.addresses import Users
 
     if user is not None:
         if not (address := user.strip("<> ").lower()):

@@ -9,7 +9,7 @@ from nbmilter.cli import reporting, tables
 from nbmilter.cli.context import Context
 
 if TYPE_CHECKING:
-    from nbmilter.report.outcomes import Tally
+    from nbmilter.report.outcomes import VerdictTally
 
 _DEFAULT_DAYS = 30
 
@@ -50,7 +50,7 @@ def stats(context: Context, /, by_user: bool, form: str | None, **choice: Any) -
             tables.show(stats_view.page(summary, words, tables.terminal_width()))
 
 
-def _flat(tally: "Tally") -> dict[str, Any]:
+def _flat(tally: "VerdictTally") -> dict[str, Any]:
     from dataclasses import asdict
 
     return asdict(tally) | {"false_positives": tally.false_positives.count, "misses": tally.misses.count}

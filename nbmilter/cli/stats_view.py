@@ -15,7 +15,7 @@ from nbmilter.cli.tables import (
     table,
 )
 from nbmilter.report.advice import Advice
-from nbmilter.report.outcomes import Tally
+from nbmilter.report.outcomes import VerdictTally
 from nbmilter.report.rates import Rate, percent
 from nbmilter.report.summary import DryRun, Summary, UserRow
 from nbmilter.report.words import LEAST_SENDERS, LEAST_USERS, TellingWords
@@ -92,7 +92,7 @@ def _volume(summary: Summary, width: int | None) -> list[str]:
     span = math.ceil(len(trend.points) / max((width or 100) - 34, 10))
     runs = [trend.points[max(end - span, 0) : end] for end in range(len(trend.points), 0, -span)][::-1]
 
-    def row(name: str, count: Callable[[Tally], int], colour: str) -> list[Cell]:
+    def row(name: str, count: Callable[[VerdictTally], int], colour: str) -> list[Cell]:
         sums = [sum(count(point.tally) for point in run) for run in runs]
         bars = "".join(_BARS[math.ceil(each / (max(sums) or 1) * (len(_BARS) - 1))] for each in sums)
         return [name, f"{count(tally):,}", percent(count(tally) / tally.messages), Coloured(bars, colour)]

@@ -18,12 +18,12 @@ def sync(context: Context, dry_run: bool) -> None:
     The first sync of an account learns from the mail that is already there, and later ones from what has
     changed. `serve` does the same by itself. No mailbox is ever changed.
     """
+    from nbmilter.engine.verdict import ENOUGH_LESSONS
     from nbmilter.imap.sweep import Sweep
-    from nbmilter.policy import ENOUGH_LESSONS
 
     engine = context.engine
     with progress("Syncing") as show:
-        tally = Sweep(engine, dry_run=dry_run, show=show).run()
+        tally = Sweep(engine, context.store, dry_run=dry_run, show=show).run()
     verb = "Would teach" if dry_run else "Learnt"
     click.echo(f"{verb} {tally.taught()} from {counted(tally.synced, 'account')}.")
     if tally.elsewhere:
@@ -31,7 +31,7 @@ def sync(context: Context, dry_run: bool) -> None:
     if tally.first_synced and not dry_run:
         click.echo(tally.trial_result(engine.settings.threshold))
     if tally.synced and not (engine.trained or dry_run):
-        head = engine.store.ledger.head()
+        head = context.store.ledger.head()
         click.echo(
             f"The site has {head.spam:,} spam and {head.ham:,} ham. "
             f"Nothing is tagged until it has {ENOUGH_LESSONS} of each."

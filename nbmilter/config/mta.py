@@ -7,23 +7,12 @@ import ipaddress
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from nbmilter.config.section import Section, about
+from nbmilter.placements import LOCAL_POSTFIX, PLACEMENTS, Placement, PlacementName, Way
 
-Placement = Literal[
-    "front",
-    "relay",
-    "maildir",
-    "proxy-filter",
-    "content-filter",
-    "content-filter-lmtp",
-    "lmtp",
-    "milter",
-    "spamd",
-]
 LOOPBACK = ("127.0.0.0/8", "::1/128")
-LOCAL_POSTFIX = "127.0.0.1:25"
 MEGABYTE = 1024 * 1024
 _HOST_PORT = re.compile(r"(?:inet:)?(?:\[(?P<bracketed>[^\]]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,5})")
 # A network wider than this is a good part of the Internet, not a list of mail servers.
@@ -65,7 +54,7 @@ class Listener(Section, frozen=True, kw_only=True):
     """One socket on which mail or requests come in."""
 
     placement: Annotated[
-        Placement,
+        PlacementName,
         about(
             "Where the filter sits: front (before Postfix, passing the client's address by the PROXY "
             "protocol), relay (plain SMTP from and to loopback), maildir (it delivers by itself), "
@@ -105,15 +94,19 @@ class Listener(Section, frozen=True, kw_only=True):
             raise ValueError('socket_mode must be octal digits in quotes, such as "0660"')
         if self.key and not self.certificate:
             raise ValueError("key needs a certificate")
-        if self.certificate and self.placement in ("milter", "spamd"):
+        if self.certificate and not self.traits.proxies:
             raise ValueError(f"the {self.placement} placement has no STARTTLS. Remove certificate")
         if self.hostname and not re.fullmatch(r"[A-Za-z0-9._-]+", self.hostname):
             raise ValueError(f'hostname "{self.hostname}" is not a host name')
-        if self.tell_clients and self.placement != "spamd":
+        if self.tell_clients and self.traits.inward is not Way.SPAMD:
             raise ValueError("tell_clients is only for the spamd placement")
         for network in self.tell_clients:
             if network != "unix":
                 _check_network("tell_clients", network)
+
+    @property
+    def traits(self) -> Placement:
+        return PLACEMENTS[self.placement]
 
     @property
     def endpoint(self) -> Address:
@@ -124,12 +117,12 @@ class Listener(Section, frozen=True, kw_only=True):
         """Where accepted and released mail goes: the value of `Envelope.route`."""
         if self.maildir:
             return str(Path(self.maildir).absolute())  # a release may run in another directory
-        return self.next_hop or (LOCAL_POSTFIX if self.placement == "milter" else "")
+        return self.next_hop or self.traits.default_next_hop
 
     def _check_destination(self) -> None:
-        if (self.placement == "maildir") != bool(self.maildir):
+        if (self.traits.onward is Way.MAILDIR) != bool(self.maildir):
             raise ValueError("the maildir placement, and no other, needs the maildir setting")
-        if self.placement in ("maildir", "spamd"):
+        if not self.traits.has_next_hop:
             if self.next_hop:
                 raise ValueError(f"the {self.placement} placement passes no mail on. Remove next_hop")
         elif not self.route:
@@ -141,10 +134,10 @@ class Listener(Section, frozen=True, kw_only=True):
         endpoint = self.endpoint
         for network in self.clients:
             _check_network("clients", network)
-        if self.placement == "front":
+        if self.traits.public:
             if endpoint.path:
                 raise ValueError("the front placement passes on the client's IP address, so it needs TCP")
-        elif self.placement == "relay":
+        elif self.traits.loopback_only:
             if self.clients or not (endpoint.is_local and Address.parse(self.route).is_local):
                 raise ValueError(
                     "a plain relay hides the client from the next hop, which could make it an open relay. "

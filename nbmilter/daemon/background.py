@@ -16,11 +16,12 @@ from collections.abc import Awaitable, Callable
 import uvloop
 
 from nbmilter.config import Settings
-from nbmilter.daemon.child import Pulse, stop_event
+from nbmilter.daemon.child import Heartbeat, stop_event
 from nbmilter.engine import Engine
 from nbmilter.errors import NbmilterError
+from nbmilter.quarantine.digests import Digests
+from nbmilter.store import Store
 from nbmilter.web import service as web
-from nbmilter.web.digests import Digests
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +34,14 @@ FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1.0, 60.0
 Job = Callable[[], Awaitable[None]]
 
 
-def run_background(settings: Settings, pulse: Pulse) -> None:
+def run_background(settings: Settings, heartbeat: Heartbeat) -> None:
     os.nice(NICENESS)
-    with Engine(settings) as engine:
-        uvloop.run(_work(settings, engine, pulse))
+    store = Store.open(settings)
+    with Engine(settings, store=store) as engine:
+        uvloop.run(_work(settings, engine, store, heartbeat))
 
 
-async def _work(settings: Settings, engine: Engine, pulse: Pulse) -> None:
+async def _work(settings: Settings, engine: Engine, store: Store, heartbeat: Heartbeat) -> None:
     stop, stop_threads = stop_event(), threading.Event()
 
     def spare_memory() -> None:
@@ -57,7 +59,7 @@ async def _work(settings: Settings, engine: Engine, pulse: Pulse) -> None:
             spare_memory()
 
     async def send_digests() -> None:
-        digests = Digests(engine)
+        digests = Digests(engine, store)
         while not stop.is_set():
             await asyncio.to_thread(digests.send_due, stop.is_set)
             await _stops_within(stop, DIGEST_SECONDS)
@@ -66,17 +68,17 @@ async def _work(settings: Settings, engine: Engine, pulse: Pulse) -> None:
     if settings.digest.send:
         jobs["sending digests"] = send_digests
     if settings.web:
-        jobs["the web interface"] = functools.partial(web.serve, engine, settings.web, stop)
+        jobs["the web interface"] = functools.partial(web.serve, engine, store, settings.web, stop)
         jobs["following the ledger"] = follow_ledger  # the pages explain scores
     if settings.imap:
         from nbmilter.imap import service as imap  # here, so that the workers do not pay for imapclient
 
-        jobs["IMAP sync"] = lambda: asyncio.to_thread(imap.run, engine, stop_threads)
+        jobs["IMAP sync"] = lambda: asyncio.to_thread(imap.run, engine, store, stop_threads)
 
     async with asyncio.TaskGroup() as tasks:
         for name, job in jobs.items():
             tasks.create_task(_keep_running(name, job, stop))
-        pulse.start()
+        heartbeat.start()
         await stop.wait()
         stop_threads.set()
 

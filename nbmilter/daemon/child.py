@@ -1,4 +1,4 @@
-"""One forked process, from both sides: `Child` is the supervisor's view and `Pulse` the child's own.
+"""One forked process, from both sides: `Child` is the supervisor's view and `Heartbeat` the child's own.
 
 A child writes to a pipe: a beat when it is ready and steadily after that, or the reason why it gives up.
 The pipe's end tells the supervisor that the child is gone. No child outlives the supervisor.
@@ -25,7 +25,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # mallopt(3)
 LARGE_BLOCK = 1 << 20
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, pipe: int) -> None:
         self._pipe = pipe
 
@@ -43,7 +43,7 @@ def stop_event() -> asyncio.Event:
 
 
 class Child:
-    def __init__(self, name: str, main: Callable[[Pulse], None], disown: Callable[[], None]) -> None:
+    def __init__(self, name: str, main: Callable[[Heartbeat], None], disown: Callable[[], None]) -> None:
         """Fork and run `main`. `disown` first closes, in the child, what belongs to the supervisor."""
         self.name = name
         self.ready = False
@@ -92,7 +92,7 @@ class Child:
         return self.complaint or (f"killed by signal {-code}" if code < 0 else f"exit status {code}")
 
     def _become(
-        self, main: Callable[[Pulse], None], disown: Callable[[], None], pipe: int, supervisor: int
+        self, main: Callable[[Heartbeat], None], disown: Callable[[], None], pipe: int, supervisor: int
     ) -> NoReturn:
         status = 1
         try:
@@ -112,7 +112,7 @@ class Child:
                 signal.signal(signal.SIGHUP, signal.SIG_IGN)
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
-                main(Pulse(pipe))
+                main(Heartbeat(pipe))
                 status = 0
         except NbmilterError as error:
             os.write(pipe, str(error).encode(errors="replace"))

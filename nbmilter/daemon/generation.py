@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from nbmilter.config import Settings
 from nbmilter.daemon.background import run_background
-from nbmilter.daemon.child import Child, Pulse
+from nbmilter.daemon.child import Child, Heartbeat
 from nbmilter.daemon.worker import run_worker
-from nbmilter.engine.parallel import cores
 from nbmilter.errors import SettingsError
 from nbmilter.mta.listeners import Bound, bind
 from nbmilter.store import Store
+from nbmilter.system.parallel import cores
 from nbmilter.web import service as web
 
 # Each worker holds a copy of the model, and four of them outrun any one mail server.
@@ -21,11 +21,11 @@ FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.25, 8.0
 
 
 @dataclass(eq=False)
-class Post:
+class WorkerSlot:
     """A place that one child at a time fills."""
 
     name: str
-    main: Callable[[Pulse], None]
+    main: Callable[[Heartbeat], None]
     child: Child | None = None
     due: float = 0.0  # when to start the next child
     pause: float = 0.0
@@ -62,14 +62,16 @@ class Generation:
         self.bound: list[Bound] = bind(settings, previous.bound if previous else ())
         count = settings.workers or min(cores(), MOST_AUTOMATIC_WORKERS)
         work = functools.partial(run_worker, settings, self.bound)
-        self.workers = [Post(f"worker{number + 1}", work) for number in range(count if self.bound else 0)]
-        self.background = Post("background", functools.partial(run_background, settings))
+        self.workers = [
+            WorkerSlot(f"worker{number + 1}", work) for number in range(count if self.bound else 0)
+        ]
+        self.background = WorkerSlot("background", functools.partial(run_background, settings))
         # The children's collectors then never write to what was imported, so its pages stay shared.
         gc.collect()
         gc.freeze()
 
     @property
-    def posts(self) -> list[Post]:
+    def slots(self) -> list[WorkerSlot]:
         return [*self.workers, self.background]
 
     def __str__(self) -> str:

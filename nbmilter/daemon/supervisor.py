@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 from nbmilter.config import Settings
 from nbmilter.daemon.child import BEAT_SECONDS, SIGNALS, Child
-from nbmilter.daemon.generation import Generation, Post
+from nbmilter.daemon.generation import Generation, WorkerSlot
 from nbmilter.daemon.notify import Notifier
 from nbmilter.errors import NbmilterError
 from nbmilter.mta.listeners import DRAIN_SECONDS, unbind
@@ -50,7 +50,7 @@ class Supervisor:
             while not self._stop_wanted:
                 if self._reload_wanted and not self._next:
                     self._reload()
-                self._fill_posts()
+                self._fill_slots()
                 self._wait()
                 self._promote()
                 self._report_health()
@@ -79,7 +79,7 @@ class Supervisor:
         self._systemd.ready(f"Not reloaded: {reason}")
 
     def _promote(self) -> None:
-        if self._next and all(post.ready for post in self._next.workers):
+        if self._next and all(slot.ready for slot in self._next.workers):
             old, self._current, self._next = self._current, self._next, None
             if old:
                 self._retire(old, keeping=self._current)
@@ -87,41 +87,41 @@ class Supervisor:
             self._systemd.ready(str(self._current))
 
     def _retire(self, generation: Generation, keeping: Generation | None) -> None:
-        for post in generation.posts:
-            if post.child:
-                post.child.stop()
+        for slot in generation.slots:
+            if slot.child:
+                slot.child.stop()
         kept = [each.socket for each in keeping.bound] if keeping else []
         unbind([each for each in generation.bound if each.socket not in kept])
 
-    def _posts(self) -> list[Post]:
+    def _slots(self) -> list[WorkerSlot]:
         starting = self._next.workers if self._next else []
         if starting and not starting[0].ready:
             starting = starting[:1]  # the first may have to rebuild the model, which is done once
-        return (self._current.posts if self._current else []) + starting
+        return (self._current.slots if self._current else []) + starting
 
-    def _fill_posts(self) -> None:
+    def _fill_slots(self) -> None:
         now = time.monotonic()
-        for post in self._posts():
-            if post.child or now < post.due:
+        for slot in self._slots():
+            if slot.child or now < slot.due:
                 continue
             # The old background process must first let go of the web interface's port.
-            if post.name == "background" and any(child.name == post.name for child in self._children):
+            if slot.name == "background" and any(child.name == slot.name for child in self._children):
                 continue
             try:
-                post.child = Child(post.name, post.main, functools.partial(self._disown, post))
+                slot.child = Child(slot.name, slot.main, functools.partial(self._disown, slot))
             except OSError as error:
-                log.error("cannot start %s: %s", post.name, error.strerror)
-                post.vacate(now)
+                log.error("cannot start %s: %s", slot.name, error.strerror)
+                slot.vacate(now)
             else:
-                self._children.append(post.child)
+                self._children.append(slot.child)
 
-    def _disown(self, post: Post) -> None:
+    def _disown(self, slot: WorkerSlot) -> None:
         """In a new child. A socket that it held without serving would stay open when a reload drops it."""
         signal.set_wakeup_fd(-1)
         self._signals.close()
         self._signal_writer.close()
         generations = [generation for generation in (self._current, self._next) if generation]
-        served = [each.socket for own in generations if post in own.workers for each in own.bound]
+        served = [each.socket for own in generations if slot in own.workers for each in own.bound]
         for each in [each for generation in generations for each in generation.bound]:
             if each.socket not in served:
                 each.socket.close()
@@ -145,18 +145,18 @@ class Supervisor:
 
     def _unattended_sockets(self) -> list[socket.socket]:
         """While no worker can start, hanging up makes mail servers defer at once instead of timing out."""
-        if self._current and all(post.failing for post in self._current.workers):
+        if self._current and all(slot.failing for slot in self._current.workers):
             return [each.socket for each in self._current.bound]
         return []
 
     def _bury(self, child: Child) -> None:
         self._children.remove(child)
         how = child.reap()
-        post = next((post for post in self._posts() if post.child is child), None)
-        if post is None:
+        slot = next((slot for slot in self._slots() if slot.child is child), None)
+        if slot is None:
             return
-        post.vacate(time.monotonic())
-        if self._next and post in self._next.workers:
+        slot.vacate(time.monotonic())
+        if self._next and slot in self._next.workers:
             self._give_up_reload(child.complaint or f"{child.name} did not start: {how}")
         else:
             log.error("%s ended and will be replaced: %s", child.name, how)
@@ -175,7 +175,7 @@ class Supervisor:
 
     def _report_health(self) -> None:
         if self._current:
-            heard = [post.child.last_beat for post in self._current.workers if post.child and post.ready]
+            heard = [slot.child.last_beat for slot in self._current.workers if slot.child and slot.ready]
             lately = time.monotonic() - HEALTHY_SECONDS
             self._systemd.health(not self._current.workers or any(beat > lately for beat in heard))
 

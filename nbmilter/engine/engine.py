@@ -8,24 +8,26 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
+from nbmilter.bayes.model import Model
 from nbmilter.config import Settings, load
-from nbmilter.engine import expiry, repair
-from nbmilter.engine.addresses import mailbox_at, teacher_at
-from nbmilter.engine.lesson import ASKED_FOR, Lesson, Outcome, Result, Source
-from nbmilter.engine.models import Model
-from nbmilter.engine.parallel import spread
+from nbmilter.engine import repair
+from nbmilter.engine.learning import expiry
+from nbmilter.engine.learning.addresses import mailbox_at, teacher_at
+from nbmilter.engine.learning.lesson import ASKED_FOR, Lesson, Outcome, Result, Source
+from nbmilter.engine.learning.teacher import PreparedLesson, Teacher
 from nbmilter.engine.profiles import Profile, Profiles
 from nbmilter.engine.reading import Reading
 from nbmilter.engine.replica import Replica
-from nbmilter.engine.teacher import Material, Teacher
+from nbmilter.engine.verdict import Verdict, decide, log_odds
 from nbmilter.errors import NbmilterError
 from nbmilter.message.headers import Arrival, as_arrived
-from nbmilter.policy import Policy, Verdict, decide, is_listed, log_odds
 from nbmilter.store import Store
-from nbmilter.store.ledger import LessonRow
+from nbmilter.store.lessons.ledger import LessonRow
 from nbmilter.store.selection import Selection
-from nbmilter.store.sqlite import SQLite
-from nbmilter.users import Users
+from nbmilter.store.sql.sqlite import SQLite
+from nbmilter.system.parallel import spread
+from nbmilter.users.addresses import Users
+from nbmilter.users.rules import Policy, is_listed
 
 # The agreed test string for spam filters. It proves the path on a site that has learnt nothing yet.
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
@@ -138,7 +140,7 @@ class Engine:
                 if profile.layer:
                     threshold = log_odds(profile.rules.threshold)
                     score, reason = profile.layer.adjust(
-                        score, reading.marks, reading.extract.text, threshold
+                        score, reading.origin_keys, reading.extract.text, threshold
                     )
             verdicts.append(decide(score, profile.rules, trained=trained, reason=reason, parts=parts))
         return verdicts
@@ -171,9 +173,9 @@ class Engine:
         """
         first = self._replica.head.last_lesson + 1
         results: list[Result] = []
-        materials = spread(self._prepare, self._with_owners(lessons), _size, processes)
+        prepared = spread(self._prepare, self._with_owners(lessons), _size, processes)
         more = False
-        while batch := list(islice(materials, _BATCH)):
+        while batch := list(islice(prepared, _BATCH)):
             more = len(batch) == _BATCH or (settle and len(results) + len(batch) >= _BULK)
             results += self._teacher.teach(batch, more=more)
             self.profiles.follow(self._replica.head)
@@ -200,9 +202,9 @@ class Engine:
             resolve = self.users.name if lesson.source in ASKED_FOR else self.users.mailbox
             yield lesson, lesson.user and resolve(lesson.user)
 
-    def _prepare(self, item: tuple[Lesson, str]) -> Material:
+    def _prepare(self, item: tuple[Lesson, str]) -> PreparedLesson:
         lesson, owner = item
-        return Material.of(lesson, self.read(lesson.raw), owner)
+        return PreparedLesson.of(lesson, self.read(lesson.raw), owner)
 
     # Forgetting
 
@@ -220,7 +222,7 @@ class Engine:
         `user=None` is anybody, and `user=""` the admin. Times are those at which lessons were learnt.
         """
         identities = None if messages is None else [self.read(raw).identity for raw in messages]
-        teacher = user and teacher_at(user, self.users, self.store.habits)
+        teacher = user and teacher_at(user, self.users, self.store.sender_history)
         selection = Selection(user=teacher, since=since, until=until)
         if identities is None and selection == Selection():
             raise NbmilterError("Say what to forget: messages, a user or a period.")

@@ -3,13 +3,13 @@
 import threading
 from dataclasses import dataclass
 
-from nbmilter.bayes.personal import Correction, Layer, Marks
+from nbmilter.bayes.personal import Correction, Layer, OriginKeys
 from nbmilter.config.filtering import Rules
 from nbmilter.engine.reading import Reading
-from nbmilter.policy import Policy, is_listed
 from nbmilter.store import Store
-from nbmilter.store.ledger import Head
-from nbmilter.users import Users
+from nbmilter.store.lessons.ledger import Head
+from nbmilter.users.addresses import Users
+from nbmilter.users.rules import Policy, is_listed
 
 _CORRECTIONS = 300  # the newest that make up a layer: 40 KB at most
 _CACHED_LAYERS = 20_000
@@ -83,15 +83,19 @@ class Profiles:
 
     def _load(self, user: str) -> Layer:
         corrections = [
-            Correction(bool(spam), at, prior, Marks(*marks), sketch)
-            for spam, at, prior, *marks, sketch in self._store.habits.corrections(user, _CORRECTIONS)
+            Correction(bool(spam), at, score_before, OriginKeys(*origin_keys), sketch)
+            for spam, at, score_before, *origin_keys, sketch in self._store.sender_history.corrections(
+                user, _CORRECTIONS
+            )
         ]
         junked = any(correction.spam for correction in corrections)
-        return Layer.of(corrections, self._store.habits.kept(user) if junked else {}) or _NO_LAYER
+        return Layer.of(corrections, self._store.sender_history.kept(user) if junked else {}) or _NO_LAYER
 
     def _proven(self, reading: Reading) -> bool:
-        route = reading.marks.route
-        return reading.origin.verified or (route is not None and self._store.habits.has_sent_ham(route))
+        route = reading.origin_keys.route
+        return reading.origin.verified or (
+            route is not None and self._store.sender_history.has_sent_ham(route)
+        )
 
 
 def _on_allow_list(reading: Reading, rules: Rules) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from nbmilter.bayes.personal import Marks
+from nbmilter.bayes.personal import OriginKeys
 from nbmilter.message.extract import Extract, extract
 from nbmilter.message.headers import Arrival, Header
 from nbmilter.message.identity import identity
@@ -43,17 +43,17 @@ class Reading:
         return self._origin
 
     @property
-    def marks(self) -> Marks:
+    def origin_keys(self) -> OriginKeys:
         found = self.origin
-        return Marks(
-            mailing_list=_mark("list", found.mailing_list),
-            sender=_mark("sender", found.sender, found.signer or found.network or "unknown"),
-            route=_mark("route", found.sender, found.network),
-            verified=_mark("verified", found.sender) if found.verified else None,
+        return OriginKeys(
+            mailing_list=_key("list", found.mailing_list),
+            sender=_key("sender", found.sender, found.signer or found.network or "unknown"),
+            route=_key("route", found.sender, found.network),
+            verified=_key("verified", found.sender) if found.verified else None,
         )
 
 
-def _mark(*words: str) -> int | None:
+def _key(*words: str) -> int | None:
     if not all(words):
         return None
     return int.from_bytes(hashlib.blake2b("\n".join(words).encode(), digest_size=8).digest(), signed=True)

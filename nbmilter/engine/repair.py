@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbmilter.config import Settings
+from nbmilter.engine.learning.revision import revise
 from nbmilter.engine.replica import Replica
-from nbmilter.engine.revision import revise
 from nbmilter.errors import StoreError
 from nbmilter.message.extract import Extract
 from nbmilter.store import Store
-from nbmilter.store.ledger import Ledger, LessonRow, Standing
+from nbmilter.store.lessons.ledger import Ledger, LessonRow, Standing
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,13 +13,14 @@ import zstandard
 from numpy.typing import NDArray
 
 from nbmilter.bayes.calibration import Calibration
+from nbmilter.bayes.model import Model
 from nbmilter.config.model import ModelSettings
-from nbmilter.engine.models import Model, build
+from nbmilter.engine.models import build
+from nbmilter.engine.verdict import ENOUGH_LESSONS
 from nbmilter.errors import SettingsError, StoreError
 from nbmilter.message.extract import Extract
-from nbmilter.policy import ENOUGH_LESSONS
 from nbmilter.store import Store
-from nbmilter.store.ledger import Head, StepRow
+from nbmilter.store.lessons.ledger import Head, StepRow
 
 # Replaying this many steps takes about as long as loading a checkpoint.
 STEPS_PER_CHECKPOINT = 200

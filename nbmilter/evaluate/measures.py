@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special, stats
 
 Labels = NDArray[np.bool_]
 Values = NDArray[np.float64]
 
 RESAMPLES = 1000
+_BATCH = 20  # resamples in memory at once
 CALIBRATION_BINS = 10
 
 
@@ -17,11 +19,9 @@ class Ranking:
 
     def __init__(self, spam: Labels, scores: Values) -> None:
         distinct, level = np.unique(scores, return_inverse=True)
+        self._levels = level[~spam], level[spam]
         self._ham = np.bincount(level[~spam], minlength=len(distinct))
         self._spam = np.bincount(level[spam], minlength=len(distinct))
-        # Neighbouring scores of one class rank alike, so merging them keeps resampling cheap.
-        kind = np.sign(self._ham) + 2 * np.sign(self._spam)
-        self._runs = np.flatnonzero((np.diff(kind, prepend=0) != 0) | (kind == 3))
 
     def misranked(self) -> float:
         """1-ROCA: the share of ham and spam pairs in the wrong order. A tie counts half."""
@@ -29,13 +29,15 @@ class Ranking:
 
     def interval(self) -> tuple[float, float]:
         """A 95% percentile bootstrap interval for `misranked`, resampling each class on its own."""
-        random = np.random.default_rng(0)
-        classes = [np.add.reduceat(counts, self._runs) for counts in (self._ham, self._spam)]
-        draws = [
-            _misranked(*(random.multinomial(counts.sum(), counts / counts.sum()) for counts in classes))
-            for _ in range(RESAMPLES)
-        ]
-        low, high = np.quantile(draws, [0.025, 0.975])
+
+        def misranked(ham: NDArray[np.intp], spam: NDArray[np.intp]) -> float:
+            return _misranked(*(np.bincount(each, minlength=len(self._ham)) for each in (ham, spam)))
+
+        # scipy needs two of each class, and the same message twice ranks alike.
+        samples = [np.resize(each, max(len(each), 2)) for each in self._levels]
+        low, high = stats.bootstrap(
+            samples, misranked, n_resamples=RESAMPLES, batch=_BATCH, method="percentile", rng=0
+        ).confidence_interval
         return float(low), float(high)
 
     def curve(self) -> tuple[Values, Values]:
@@ -89,7 +91,7 @@ def _share(part: int, whole: int) -> float | None:
 
 def log_loss(spam: Labels, log_odds: Values) -> float:
     """The mean surprise at the true label, in nats."""
-    return float(np.logaddexp(0, np.where(spam, -log_odds, log_odds)).mean())
+    return float(-special.log_expit(np.where(spam, log_odds, -log_odds)).mean())
 
 
 def reliability(spam: Labels, probabilities: Values) -> tuple[Values, Values, NDArray[np.intp]]:

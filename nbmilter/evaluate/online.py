@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import expit
 
 from nbmilter.engine import Engine
+from nbmilter.engine.verdict import Verdict
 from nbmilter.evaluate.measures import Labels, Values
 from nbmilter.evaluate.stream import Labelled, Report
-from nbmilter.policy import Verdict
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Run:
 
     @property
     def probabilities(self) -> Values:
-        return np.exp(-np.logaddexp(0, -self.scores))
+        return np.asarray(expit(self.scores))
 
     @property
     def has_both_classes(self) -> bool:

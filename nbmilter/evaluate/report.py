@@ -9,17 +9,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from nbmilter.engine.verdict import log_odds
 from nbmilter.evaluate.measures import Ranking, reliability
 from nbmilter.evaluate.online import Run
-from nbmilter.evaluate.summary import Summary, Table, percentage
-from nbmilter.message.extract import extract
-from nbmilter.message.traits import field
-from nbmilter.plots import STYLE, Axis, Series, histogram, line_chart, percent
-from nbmilter.policy import log_odds
+from nbmilter.evaluate.summary import RunSummary, Table, percentage
+from nbmilter.message.extract import extract, field
+from nbmilter.report.plots import STYLE, Axis, Series, histogram, line_chart, percent
 from nbmilter.text import printable
 
 MISTAKES = 10  # of each kind
-STRETCHES = 12  # points of the learning curve
+SEGMENTS = 12  # points of the learning curve
 SCORE_RANGE = 20  # log-odds each way; the end bars hold the rest
 
 
@@ -32,7 +31,9 @@ class Mistake:
     source: str
 
 
-def render(run: Run, heading: str, whole: Summary, second_half: Summary, tables: Sequence[Table]) -> str:
+def render(
+    run: Run, heading: str, whole: RunSummary, second_half: RunSummary, tables: Sequence[Table]
+) -> str:
     pages = Environment(
         loader=PackageLoader("nbmilter.evaluate", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -74,12 +75,12 @@ def _roc_curve(run: Run) -> Markup:
 
 
 def _learning_curve(run: Run) -> Markup:
-    """The stretches grow, since most is learnt early."""
-    ends = sorted({math.ceil(len(run) * (step / STRETCHES) ** 2) for step in range(1, STRETCHES + 1)})
-    stretches = [run[start:end] for start, end in pairwise([0, *ends])]
+    """The segments grow, since most is learnt early."""
+    ends = sorted({math.ceil(len(run) * (step / SEGMENTS) ** 2) for step in range(1, SEGMENTS + 1)})
+    segments = [run[start:end] for start, end in pairwise([0, *ends])]
 
     def errors(spam: bool) -> list[float]:
-        wrong = [part.tagged[part.spam == spam] != spam for part in stretches]
+        wrong = [part.tagged[part.spam == spam] != spam for part in segments]
         return [float(some.mean()) if len(some) else math.nan for some in wrong]
 
     return line_chart(
@@ -100,7 +101,7 @@ def _reliability_plot(run: Run) -> Markup:
     )
 
 
-def _scores(run: Run, summary: Summary) -> Markup:
+def _scores(run: Run, summary: RunSummary) -> Markup:
     edges = list(range(-SCORE_RANGE, SCORE_RANGE + 1))
     scores = run.scores.clip(-SCORE_RANGE, SCORE_RANGE)
     ham, spam = (np.histogram(scores[run.spam == label], edges)[0].tolist() for label in (False, True))

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import IO
 
 from nbmilter.errors import NbmilterError
-from nbmilter.mailfiles import MailFiles
+from nbmilter.mailfiles.kind import why_not_mail
+from nbmilter.mailfiles.paths import MailFiles
 from nbmilter.message.headers import Header, as_arrived
 from nbmilter.message.identity import identity
-from nbmilter.message.kind import why_not_mail
 from nbmilter.text import printable
 
 Report = Callable[[str, str], None]  # a source that cannot be read, and why

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nbmilter.config.filtering import Rules
+from nbmilter.engine.verdict import log_odds
 from nbmilter.evaluate.measures import Confusion, Ranking, calibration_error, confusion, log_loss
 from nbmilter.evaluate.online import Run
-from nbmilter.policy import log_odds
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Threshold:
 
 
 @dataclass(frozen=True)
-class Summary:
+class RunSummary:
     """Rates are shares of 1. Those that need both classes are None without them."""
 
     ham: int
@@ -31,13 +31,13 @@ class Summary:
     thresholds: dict[str, Threshold]
 
 
-def summarize(run: Run, rules: Rules) -> Summary:
+def summarize(run: Run, rules: Rules) -> RunSummary:
     ranking = Ranking(run.spam, run.scores) if run.has_both_classes else None
     thresholds = {"tag": rules.threshold, "quarantine": rules.quarantine_threshold}
     if rules.refuse:
         thresholds["refuse"] = rules.refuse_threshold
     spam = int(run.spam.sum())
-    return Summary(
+    return RunSummary(
         ham=len(run) - spam,
         spam=spam,
         one_minus_roca=ranking.misranked() if ranking else None,
@@ -67,12 +67,12 @@ def percentage(share: float | None, decimals: int = 2) -> str:
     return "n/a" if share is None else f"{share:.{decimals}%}"
 
 
-def _interval(summary: Summary) -> str:
+def _interval(summary: RunSummary) -> str:
     ends = summary.one_minus_roca_interval
     return " to ".join(percentage(end, 3) for end in ends) if ends else "n/a"
 
 
-_MEASURES: dict[str, Callable[[Summary], str]] = {
+_MEASURES: dict[str, Callable[[RunSummary], str]] = {
     "Ham / spam": lambda s: f"{s.ham:,} / {s.spam:,}",
     "1-ROCA (pairs ranked wrongly)": lambda s: percentage(s.one_minus_roca, 3),
     "Its 95% interval": _interval,
@@ -94,7 +94,7 @@ _CELLS: dict[str, Callable[[Confusion], str]] = {
 }
 
 
-def tables(whole: Summary, second_half: Summary) -> list[Table]:
+def tables(whole: RunSummary, second_half: RunSummary) -> list[Table]:
     """The first half includes the empty start; the second shows what a trained site can expect."""
     heads, both = ["Measure", "All mail", "Second half"], (whole, second_half)
     found = [Table("Scores", heads, [[name, *map(cell, both)] for name, cell in _MEASURES.items()])]

@@ -28,7 +28,7 @@ _OTHER_VERDICTS = {
 _REPORT_MARK = b"x-spam-type=original"
 
 
-class Delivery(NamedTuple):
+class DeliveryTrace(NamedTuple):
     copy: int  # the same after a move, but not when the same message is delivered again
     message: str  # its identity
     filtered: bool  # it bears our marker
@@ -37,7 +37,7 @@ class Delivery(NamedTuple):
     local: bool  # our own digest, or written by one of the site's users
 
 
-def read(raw: bytes) -> Delivery:
+def read(raw: bytes) -> DeliveryTrace:
     header = Header(raw)
     arrival = as_arrived(raw)
     message = identity(arrival.raw, Header(arrival.raw))
@@ -47,7 +47,9 @@ def read(raw: bytes) -> Delivery:
     flagged = any(re.match(spam, header.first(name), re.I) for name, spam in _OTHER_VERDICTS.items())
     from_outside = arrival.client not in ("", "127.0.0.1", "::1")
     local = arrival.ours or (not from_outside and _submitted_here(header))
-    return Delivery(int.from_bytes(digest.digest(), signed=True), message, filtered, tagged, flagged, local)
+    return DeliveryTrace(
+        int.from_bytes(digest.digest(), signed=True), message, filtered, tagged, flagged, local
+    )
 
 
 def _submitted_here(header: Header) -> bool:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from nbmilter.engine import Engine, Lesson, Outcome, Result
 from nbmilter.imap import delivery, rules
-from nbmilter.imap.delivery import Delivery
+from nbmilter.imap.client.mailbox import Stored
+from nbmilter.imap.delivery import DeliveryTrace
 from nbmilter.imap.folders import Role
-from nbmilter.imap.mailbox import Stored
 from nbmilter.imap.rules import Level, Seen, Teaching
-from nbmilter.imap.tally import Tally
-from nbmilter.store.sync import Progress, Sighting
+from nbmilter.imap.tally import SyncTally
+from nbmilter.store.sync import Progress, Sighting, SyncState
+from nbmilter.store.verdicts import VerdictLog
 
 _DAY = 86400
 _LONGEST_IN_QUEUE = 5 * _DAY  # between our verdict and delivery; Postfix's default
@@ -25,16 +26,27 @@ class Found(NamedTuple):
     folder: str
     role: Role
     stored: Stored
-    delivery: Delivery
+    delivery: DeliveryTrace
 
 
 class Memory:
-    def __init__(self, engine: Engine, progress: Progress, tally: Tally, *, dry_run: bool) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        sync: SyncState,
+        verdicts: VerdictLog,
+        progress: Progress,
+        tally: SyncTally,
+        *,
+        dry_run: bool,
+    ) -> None:
         assert engine.settings.imap
         self.progress = progress
         self.now = engine.clock()
         self.read_seconds = engine.settings.imap.read_days * _DAY
         self._engine = engine
+        self._sync = sync
+        self._verdicts = verdicts
         self._tally = tally
         self._dry_run = dry_run
         self._changed: dict[int, Sighting] = {}
@@ -42,7 +54,7 @@ class Memory:
 
     @cached_property
     def sightings(self) -> dict[int, Sighting]:
-        return {each.copy: each for each in self._engine.store.sync.sightings(self.progress.account)}
+        return {each.copy: each for each in self._sync.sightings(self.progress.account)}
 
     def recognize(self, folder: str, role: Role, messages: Sequence[Stored]) -> list[Found]:
         found = [Found(folder, role, each, delivery.read(each.raw)) for each in messages]
@@ -51,7 +63,7 @@ class Memory:
         if not unsure:
             return found
         since = min(each.stored.received for each in unsure) - _LONGEST_IN_QUEUE
-        ours = self._engine.store.verdicts.tagged([each.delivery.message for each in unsure], since)
+        ours = self._verdicts.tagged([each.delivery.message for each in unsure], since)
         return [
             each._replace(delivery=each.delivery._replace(tagged=True))
             if not each.delivery.filtered and each.delivery.message in ours
@@ -114,7 +126,7 @@ class Memory:
             if result.outcome in (Outcome.LEARNT, Outcome.RELABELLED):
                 self._tally.lessons[Teaching(lesson.spam, lesson.source)] += 1
                 new.append(result)
-        self._engine.store.sync.save(self.progress, list(self._changed.values()))
+        self._sync.save(self.progress, list(self._changed.values()))
         self._changed.clear()
         return new
 
@@ -126,4 +138,4 @@ class Memory:
             self.progress.due = min(filter(None, map(self.due, self.sightings.values())), default=None)
         self.commit()
         if looked and not self._dry_run:
-            self._engine.store.sync.trim(self.progress.account, self.now)
+            self._sync.trim(self.progress.account, self.now)

@@ -23,13 +23,13 @@ class Candidate(NamedTuple):
     teaches: bool  # as far as its flags tell
 
 
-class Plan(NamedTuple):
+class FirstSyncPlan(NamedTuple):
     since: float
     lessons: list[Candidate]  # the classes mixed evenly, each oldest first
     watched: list[Candidate]  # these teach nothing now, but may be read or moved later
 
 
-def plan(candidates: Sequence[Candidate], most: int, now: float) -> Plan:
+def plan(candidates: Sequence[Candidate], most: int, now: float) -> FirstSyncPlan:
     """Choose at most `most` lessons, with both classes from one period."""
     ordered = sorted(candidates)
     junk = [each for each in ordered if each.role is Role.JUNK][-most:]
@@ -48,7 +48,9 @@ def plan(candidates: Sequence[Candidate], most: int, now: float) -> Plan:
     chosen = {*spam, *ham}
     recent = [each for each in ordered if each.role is Role.ORDINARY and each.received > now - WATCH_SECONDS]
     waiting = [each for each in recent if not each.teaches][-most:]
-    return Plan(since, [each for _, each in sorted(places)], waiting + [e for e in junk if e not in chosen])
+    return FirstSyncPlan(
+        since, [each for _, each in sorted(places)], waiting + [e for e in junk if e not in chosen]
+    )
 
 
 def _start(side: Sequence[Candidate], newest: float) -> float:

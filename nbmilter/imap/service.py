@@ -7,7 +7,8 @@ import time
 from nbmilter.engine import Engine
 from nbmilter.errors import StoreError
 from nbmilter.imap.sweep import Sweep
-from nbmilter.imap.tally import Tally
+from nbmilter.imap.tally import SyncTally
+from nbmilter.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -15,29 +16,29 @@ log = logging.getLogger(__name__)
 _MOST_NEW = 50
 
 
-def run(engine: Engine, stop: threading.Event) -> None:
+def run(engine: Engine, store: Store, stop: threading.Event) -> None:
     assert engine.settings.imap
     interval = engine.settings.imap.interval
     logged: dict[str, float] = {}
-    first_syncs = Tally()
+    first_syncs = SyncTally()
     back_off = False  # after a start or reload the cause may have been mended, so every account is tried
     while not stop.is_set():
         started = time.monotonic()
         try:
-            tally = Sweep(engine, stop).run(back_off=back_off, most_new=_MOST_NEW)
+            tally = Sweep(engine, store, stop).run(back_off=back_off, most_new=_MOST_NEW)
         except StoreError as error:
-            tally = Tally(problems=[f"IMAP sync waits for the database. {error}"])
+            tally = SyncTally(problems=[f"IMAP sync waits for the database. {error}"])
         back_off = True
         logged = _log_problems(tally.problems, logged)
         if tally.lessons:
             log.info("IMAP sync learnt %s", tally.taught())
         goes_on = bool(tally.waiting and tally.first_synced)
         if tally.first_synced:
-            first_syncs.add(Tally(trial=tally.trial, first_synced=tally.first_synced))
+            first_syncs.add(SyncTally(trial=tally.trial, first_synced=tally.first_synced))
             log.info("IMAP first sync: %d done, %d to go", first_syncs.first_synced, tally.waiting)
         if first_syncs.first_synced and not tally.waiting:
             log.info("%s", first_syncs.trial_result(engine.settings.threshold))
-            first_syncs = Tally()
+            first_syncs = SyncTally()
         if not goes_on:
             stop.wait(started + interval - time.monotonic())
 

@@ -10,12 +10,13 @@ from contextlib import AbstractContextManager, closing
 
 from nbmilter.engine import Engine
 from nbmilter.errors import NbmilterError, SettingsError, StoreError
-from nbmilter.imap.accounts import Account, all_accounts
-from nbmilter.imap.connection import session
-from nbmilter.imap.mailbox import Mailbox, RefusedLoginError, ServerError
+from nbmilter.imap.client.accounts import Account, all_accounts
+from nbmilter.imap.client.connection import session
+from nbmilter.imap.client.mailbox import Mailbox, RefusedLoginError, ServerError
 from nbmilter.imap.memory import Memory
-from nbmilter.imap.tally import Tally
-from nbmilter.imap.visit import Visit
+from nbmilter.imap.tally import SyncTally
+from nbmilter.imap.visit import AccountVisit
+from nbmilter.store import Store
 from nbmilter.store.sync import SyncStatus
 from nbmilter.text import printable
 
@@ -43,6 +44,7 @@ class Sweep:
     def __init__(
         self,
         engine: Engine,
+        store: Store,
         stop: threading.Event | None = None,
         *,
         dry_run: bool = False,
@@ -55,13 +57,14 @@ class Sweep:
                 "There is nothing to sync: the settings have no `imap` section. See docs/imap.md."
             )
         self._engine = engine
+        self._store = store
         self._imap = engine.settings.imap
         self._stop = stop or threading.Event()
         self._dry_run = dry_run
         self._show = show
         self._opener = opener
         self._threads = threads
-        self._tally = Tally()
+        self._tally = SyncTally()
         self._lock = threading.Lock()
         self._leases: dict[int, tuple[bool, float]] = {}
         self._master_failures: list[str] = []
@@ -71,12 +74,12 @@ class Sweep:
         self._sum = 0.0
         self._total = 0
 
-    def run(self, *, back_off: bool = False, most_new: int | None = None) -> Tally:
+    def run(self, *, back_off: bool = False, most_new: int | None = None) -> SyncTally:
         """Visit the accounts. `most_new` bounds the first syncs, which take far longer than the rest."""
         engine, tally = self._engine, self._tally
         accounts, tally.problems = all_accounts(self._imap, engine.users)
         fresh = SyncStatus("", "", 0.0, None, "", 0)
-        saved = {each.account: each for each in engine.store.sync.status()}
+        saved = {each.account: each for each in self._store.sync.status()}
         status = {account.name: saved.get(account.name, fresh) for account in accounts}
         accounts = [
             account
@@ -118,7 +121,7 @@ class Sweep:
         seconds = max(_LEASE_INTERVALS * self._imap.interval, _SHORTEST_LEASE)
         ours, asked = self._leases.get(shard, (False, float("-inf")))
         if time.monotonic() > asked + seconds / _LEASE_INTERVALS:
-            ours = self._engine.store.leases.take(f"imap {shard}", seconds)
+            ours = self._store.leases.take(f"imap {shard}", seconds)
             self._leases[shard] = ours, time.monotonic()
         return ours
 
@@ -130,7 +133,7 @@ class Sweep:
         waiting = iter(accounts)
 
         def work() -> None:
-            with closing(self._engine.store.database):  # this thread's connection
+            with closing(self._store.database):  # this thread's connection
                 for account in waiting:
                     self._attend(account, start, end)
 
@@ -150,7 +153,7 @@ class Sweep:
                 raise _InterruptedError
             self._advance(account, start + share * (end - start))
 
-        tally = Tally()
+        tally = SyncTally()
         try:
             step(0)
             failures = self._master_failures
@@ -174,14 +177,16 @@ class Sweep:
         with self._lock:
             self._tally.add(tally)
 
-    def _visit(self, account: Account, end: float, tally: Tally, step: Callable[[float], None]) -> None:
-        progress = self._engine.store.sync.progress(account.name, account.owner)
-        memory = Memory(self._engine, progress, tally, dry_run=self._dry_run)
+    def _visit(self, account: Account, end: float, tally: SyncTally, step: Callable[[float], None]) -> None:
+        progress = self._store.sync.progress(account.name, account.owner)
+        memory = Memory(
+            self._engine, self._store.sync, self._store.verdicts, progress, tally, dry_run=self._dry_run
+        )
         progress.tried, is_first = memory.now, progress.synced is None
         with self._opener(account) as mailbox:
             if account.master:
                 self._master_works, self._master_failures = True, []
-            visit = Visit(mailbox, account.folders, memory, step)
+            visit = AccountVisit(mailbox, account.folders, memory, step)
             if not is_first:
                 visit.changes()
             elif end < 1:
@@ -195,14 +200,14 @@ class Sweep:
         if progress.error:
             tally.problems.append(account.problem(progress.error))
 
-    def _fail(self, account: Account, cause: str, tally: Tally, *, tried: bool = True) -> None:
+    def _fail(self, account: Account, cause: str, tally: SyncTally, *, tried: bool = True) -> None:
         self._failed.add(account.name)
         tally.problems.append(account.problem(cause))
         if not self._dry_run:
-            progress = self._engine.store.sync.progress(account.name, account.owner)
+            progress = self._store.sync.progress(account.name, account.owner)
             progress.tried, progress.error = self._engine.clock(), printable(cause)
             progress.failures += tried
-            self._engine.store.sync.save(progress)
+            self._store.sync.save(progress)
 
     def _advance(self, account: Account, share: float) -> None:
         with self._lock:

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from nbmilter.engine import Result
+from nbmilter.engine.verdict import log_odds
 from nbmilter.imap.rules import Teaching
-from nbmilter.policy import log_odds
 
 
 @dataclass
-class Tally:
+class SyncTally:
     lessons: Counter[Teaching] = field(default_factory=Counter)  # new ones; in a dry run, all that were found
     trial: list[Result] = field(
         default_factory=list
@@ -20,7 +20,7 @@ class Tally:
     waiting: int = 0  # accounts whose first sync was left to a later pass
     problems: list[str] = field(default_factory=list)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "SyncTally") -> None:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
 

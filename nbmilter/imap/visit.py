@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from nbmilter.config.imap import Folders
 from nbmilter.engine import Result
 from nbmilter.imap import period, rules
+from nbmilter.imap.client.mailbox import FolderError, Mailbox
 from nbmilter.imap.folders import roles
 from nbmilter.imap.gaps import Gaps
-from nbmilter.imap.mailbox import FolderError, Mailbox
 from nbmilter.imap.memory import Found, Memory
 from nbmilter.imap.rules import Level, Seen
 from nbmilter.store.sync import Position, Sighting
@@ -28,7 +28,7 @@ def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
     return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
 
 
-class Visit:
+class AccountVisit:
     """`step(share)` hears before each batch how much is done. It may raise to end the visit."""
 
     def __init__(

@@ -1,1 +1,1 @@
-"""Raw bytes to a bounded extract and its features; header edits; message identity. No I/O."""
+"""Raw bytes to a bounded extract; header edits; message identity. No I/O."""

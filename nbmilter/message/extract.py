@@ -3,6 +3,7 @@
 Any bytes give an extract, and the same one before and after delivery.
 """
 
+import re
 from typing import NamedTuple
 
 import zstandard
@@ -53,6 +54,11 @@ def extract(raw: bytes) -> Extract:
         utf8_cut(body.markup, MAX_MARKUP),
         utf8_cut(body.parts, MAX_PART_LIST),
     )
+
+
+def field(extract: Extract, name: str) -> str | None:
+    found = re.search(rb"\n%s: ?(.*)" % name.encode(), b"\n" + extract.header, re.I)
+    return found[1].decode(errors="replace") if found else None
 
 
 class _Body:

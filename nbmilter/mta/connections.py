@@ -16,7 +16,7 @@ from nbmilter.config.mta import LOOPBACK, Limits, Listener
 # So much of a message is always taken, so that large ones cannot shut ordinary mail out.
 FREE_BYTES = 128 * 1024
 # When room runs out, a client that has finished no message for this long gives way to a newcomer.
-DAWDLE_SECONDS = 10.0
+SLOW_CLIENT_SECONDS = 10.0
 SWEEP_SECONDS = 1.0
 # At a stop or reload, a client that spoke this recently may still begin its transaction.
 GRACE_SECONDS = 1.0
@@ -126,13 +126,13 @@ class Connections:
         limits = self._limits
         origin = ""
         if client and not is_within(client, LOOPBACK + listener.clients):
-            if listener.placement != "front":
+            if not listener.traits.public:
                 raise NotAdmittedError(f"{client} is not among this listener's clients")
             origin = str(ipaddress.ip_network((client, 64), strict=False)) if ":" in client else client
             if self._by_origin[origin] >= limits.client_connections:
                 raise NotAdmittedError("Too many connections from your address")
         if len(self._slots) >= limits.connections:
-            slowest = min(self._dawdlers(), key=lambda slot: slot.since, default=None)
+            slowest = min(self._slow_clients(), key=lambda slot: slot.since, default=None)
             if slowest is None:
                 raise NotAdmittedError("Too many connections")
             self._end(slowest, "Too slow while others are waiting")
@@ -149,9 +149,9 @@ class Connections:
                 del self._by_origin[slot.origin]
 
     def make_room(self, size: int, asking: Slot) -> bool:
-        """Whether `size` more bytes fit, after cutting off dawdlers that hold more than the one asking."""
+        """Whether `size` more bytes fit, once slow clients that hold more than this are cut off."""
         while self.in_flight + size > max(self._limits.bytes_in_flight, asking.held + size):
-            largest = max(self._dawdlers(), key=lambda slot: slot.held, default=None)
+            largest = max(self._slow_clients(), key=lambda slot: slot.held, default=None)
             if largest is None or largest.held <= max(asking.held, FREE_BYTES):
                 return False
             self._end(largest, "Too slow while others are waiting")
@@ -181,8 +181,8 @@ class Connections:
             if not self._slots:
                 return
 
-    def _dawdlers(self) -> list[Slot]:
-        before = time.monotonic() - DAWDLE_SECONDS
+    def _slow_clients(self) -> list[Slot]:
+        before = time.monotonic() - SLOW_CLIENT_SECONDS
         return [slot for slot in self._slots if slot.since < before and not slot.working]
 
     def _end(self, slot: Slot, reason: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from nbmilter.config.mta import Listener
 from nbmilter.errors import NbmilterError
-from nbmilter.gate import Gate
+from nbmilter.filter.gate import Gate
 from nbmilter.mta.connections import Connections, NotAdmittedError, Slot
 
 log = logging.getLogger(__name__)

@@ -14,16 +14,17 @@ from pathlib import Path
 from nbmilter.config import Settings
 from nbmilter.config.mta import Listener
 from nbmilter.errors import NbmilterError
-from nbmilter.gate import Gate
+from nbmilter.filter.gate import Gate
 from nbmilter.mta.connections import Connections
-from nbmilter.mta.maildir import Maildir
-from nbmilter.mta.milter import Milter
-from nbmilter.mta.placements import TRAITS, destination
-from nbmilter.mta.probe import NextHopError, probe
-from nbmilter.mta.session import Service
-from nbmilter.mta.smtp_server import LmtpServer, SmtpServer
-from nbmilter.mta.sockets import BACKLOG, listen, tls_context
-from nbmilter.mta.spamd import Spamd
+from nbmilter.mta.milter.server import Milter
+from nbmilter.mta.smtp.destinations import destination
+from nbmilter.mta.smtp.maildir import Maildir
+from nbmilter.mta.smtp.probe import NextHopError, probe
+from nbmilter.mta.smtp.server import LmtpServer, SmtpServer
+from nbmilter.mta.smtp.session import Service
+from nbmilter.mta.spamd.server import Spamd
+from nbmilter.placements import Way
+from nbmilter.system.sockets import BACKLOG, listen, tls_context
 
 log = logging.getLogger(__name__)
 
@@ -85,17 +86,16 @@ async def serve(bound: Sequence[Bound], gate: Gate, stop: asyncio.Event) -> None
 def _protocol(
     listener: Listener, gate: Gate, connections: Connections, cleanup: contextlib.ExitStack
 ) -> Callable[[], asyncio.BaseProtocol]:
-    if listener.placement in ("milter", "spamd"):
-        return functools.partial(
-            Milter if listener.placement == "milter" else Spamd, listener, gate, connections
-        )
-    traits = TRAITS[listener.placement]
-    onward = destination(listener.placement, listener.route, gate.settings.limits.next_hop_seconds)
+    traits = listener.traits
+    if not traits.proxies:
+        server = Milter if traits.inward is Way.MILTER else Spamd
+        return functools.partial(server, listener, gate, connections)
+    onward = destination(traits, listener.route, gate.settings.limits.next_hop_seconds)
     cleanup.callback(onward.close)
     hostname = listener.hostname or socket.gethostname()
     tls = tls_context(listener.certificate, listener.key)
     service = Service(listener, traits, hostname, tls, onward, gate, connections)
-    return functools.partial(LmtpServer if traits.lmtp else SmtpServer, service)
+    return functools.partial(LmtpServer if traits.inward is Way.LMTP else SmtpServer, service)
 
 
 def _prepare(listener: Listener) -> None:
@@ -105,7 +105,7 @@ def _prepare(listener: Listener) -> None:
             Maildir(Path(listener.maildir)).create()
         except OSError as error:
             raise NbmilterError(f"Cannot make the Maildir {listener.maildir}: {error.strerror}") from None
-    if listener.placement == "front":
+    if listener.traits.public:
         try:
             probe(listener)
         except NextHopError as error:  # Postfix may start after us. Workers probe before they pass mail on.

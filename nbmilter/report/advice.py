@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nbmilter.policy import log_odds
+from nbmilter.engine.verdict import log_odds
 from nbmilter.report.outcomes import Outcomes, Truth
 
 THRESHOLDS = (0.5, 0.7, 0.8, 0.9, 0.97, 0.99, 0.999)

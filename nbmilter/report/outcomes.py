@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from nbmilter.report.rates import Rate
 from nbmilter.store import Store
 from nbmilter.store.blocks import ACTIONS, Facts, message_keys
-from nbmilter.store.history import History
-from nbmilter.store.ledger import Rank
+from nbmilter.store.lessons.history import History
+from nbmilter.store.lessons.ledger import Rank
 from nbmilter.store.selection import Selection
 
 _CLOCK_SKEW = 300.0  # seconds by which one host's lesson may seem to precede another's verdict
@@ -27,7 +27,7 @@ class Truth(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class VerdictTally:
     """Counts of verdicts, one for each recipient. Flagged mail was tagged, held or refused as spam."""
 
     messages: int
@@ -48,10 +48,10 @@ class Outcomes:
     truth: NDArray[np.uint8]
     _kinds: NDArray[np.uint8]  # action, flagged and truth in one number
 
-    def tally(self) -> Tally:
+    def tally(self) -> VerdictTally:
         return self.tallies(np.zeros(len(self.rows), np.intp), 1)[0]
 
-    def tallies(self, groups: NDArray[Any], count: int) -> list[Tally]:
+    def tallies(self, groups: NDArray[Any], count: int) -> list[VerdictTally]:
         """Tally each of `count` groups, given every verdict's group."""
         kinds = len(ACTIONS) * 2 * len(Truth)
         table = np.bincount(groups * kinds + self._kinds, minlength=count * kinds)
@@ -59,11 +59,11 @@ class Outcomes:
         return list(map(_tally, table.sum((2, 3)).tolist(), table.sum(1).tolist()))
 
 
-def _tally(actions: list[int], truths: list[list[int]]) -> Tally:
+def _tally(actions: list[int], truths: list[list[int]]) -> VerdictTally:
     passed, flagged = truths
     wrong, missed = flagged[Truth.HAM], passed[Truth.SPAM]
     delivered, tagged, quarantined, refused = actions
-    return Tally(
+    return VerdictTally(
         *(sum(actions), delivered, tagged, quarantined, refused, sum(flagged), flagged[Truth.UNKNOWN]),
         Rate.measured(wrong, sum(passed) - missed + wrong),
         Rate.measured(missed, sum(flagged) - wrong + missed),

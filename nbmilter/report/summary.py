@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbmilter.config import Settings
-from nbmilter.policy import ENOUGH_LESSONS, Policy
+from nbmilter.engine.verdict import ENOUGH_LESSONS
 from nbmilter.report.advice import Advice, advise
-from nbmilter.report.outcomes import Outcomes, Tally, Truth, outcomes
+from nbmilter.report.outcomes import Outcomes, Truth, VerdictTally, outcomes
 from nbmilter.report.trend import Trend, trend
 from nbmilter.store import Store
 from nbmilter.store.blocks import NO_RIVAL
-from nbmilter.store.history import History
+from nbmilter.store.lessons.history import History
 from nbmilter.store.quarantine import Search
 from nbmilter.store.selection import Selection, domain_of
 from nbmilter.store.sync import SyncStatus
-from nbmilter.users import Users
+from nbmilter.users.addresses import Users
+from nbmilter.users.rules import Policy
 
 _SCORE_REACH = 16  # log-odds either way; the outer bins take in all beyond
 
@@ -94,7 +95,7 @@ class SyncHealth:
 @dataclass(frozen=True, slots=True)
 class Summary:
     selection: Selection
-    tally: Tally
+    tally: VerdictTally
     trend: Trend
     scores: Scores
     advice: Advice

@@ -6,9 +6,9 @@ import numpy as np
 
 from nbmilter.config import Settings
 from nbmilter.engine.models import build
-from nbmilter.policy import probability
+from nbmilter.engine.verdict import probability
 from nbmilter.store import Store
-from nbmilter.store.history import History, Taught
+from nbmilter.store.lessons.history import History, Taught
 from nbmilter.store.quarantine import Search
 from nbmilter.store.selection import Selection
 from nbmilter.store.verdicts import LoggedVerdict

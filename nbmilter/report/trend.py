@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from nbmilter.report.outcomes import Outcomes, Tally
+from nbmilter.report.outcomes import Outcomes, VerdictTally
 from nbmilter.report.rates import Rate
 
 Step = Literal["hour", "day", "week"]
@@ -20,7 +20,7 @@ _DAILY_UP_TO = 120 * _DAY
 @dataclass(frozen=True, slots=True)
 class Point:
     start: float
-    tally: Tally
+    tally: VerdictTally
 
 
 @dataclass(frozen=True, slots=True)

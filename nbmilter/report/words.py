@@ -8,7 +8,7 @@ from itertools import islice
 
 from nbmilter.message.extract import Extract
 from nbmilter.store import Store
-from nbmilter.store.history import History, Sample
+from nbmilter.store.lessons.history import ExtractSample, History
 from nbmilter.store.selection import Selection
 
 # A word of good mail is shown only if this many users had it, from this many senders.
@@ -46,7 +46,7 @@ def telling_words(store: Store, selection: Selection, most: int = 10) -> Telling
 
 
 class _Lessons:
-    def __init__(self, samples: list[Sample]) -> None:
+    def __init__(self, samples: list[ExtractSample]) -> None:
         self.samples = samples
         texts = (Extract.unpack(sample.packed).text[:_TEXT_BYTES] for sample in samples)
         self._words = [set(_WORD.findall(text.decode(errors="replace").lower())) for text in texts]

@@ -16,8 +16,9 @@ import yaml
 from nbmilter.config import load
 from nbmilter.engine import Engine, Lesson
 from nbmilter.errors import NbmilterError
-from nbmilter.mailfiles import MailFiles
+from nbmilter.mailfiles.paths import MailFiles
 from nbmilter.setup.bundled import bundled
+from nbmilter.store import Store
 from nbmilter.store.selection import Selection
 from nbmilter.store.verdicts import LoggedVerdict
 
@@ -74,8 +75,10 @@ class Demo:
         with smtplib.SMTP(HOST, self.smtp_port, "demo.example", _PATIENCE_SECONDS) as smtp:
             for raw, _ in mail:
                 smtp.sendmail("sender@example.org", RECIPIENT, b"\r\n".join([*raw.splitlines(), b""]))
-        with Engine(load(self.config)) as engine:
-            log, lately = engine.store.verdicts, Selection(since=since)
+        settings = load(self.config)
+        store = Store.open(settings)
+        with Engine(settings, store=store) as engine:
+            log, lately = store.verdicts, Selection(since=since)
             identities = [engine.read(raw).identity for raw, _ in mail]
             self._wait(lambda: log.find(identities[-1], lately, 1))
             return [

@@ -13,15 +13,15 @@ from pathlib import Path
 
 from nbmilter.config import Settings
 from nbmilter.config.mta import Address
+from nbmilter.engine.verdict import ENOUGH_LESSONS
 from nbmilter.errors import NbmilterError
-from nbmilter.imap.checks import check_logins
-from nbmilter.mta.probe import PROBE_SECONDS, OpenRelayError, probe
-from nbmilter.policy import ENOUGH_LESSONS
+from nbmilter.imap.client.checks import check_logins
+from nbmilter.mta.smtp.probe import PROBE_SECONDS, OpenRelayError, probe
 from nbmilter.setup.findings import Finding
 from nbmilter.setup.postfix_checks import check_postfix
 from nbmilter.store import Store
 from nbmilter.store.site import DATABASE_FILE
-from nbmilter.users import Users
+from nbmilter.users.addresses import Users
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -147,7 +147,7 @@ def _next_hops(settings: Settings) -> Iterator[Finding]:
                 "fault", "open relay" if isinstance(error, OpenRelayError) else "next hop", str(error)
             )
         else:
-            closed = ", and relays for nobody" if listener.placement == "front" else ""
+            closed = ", and relays for nobody" if listener.traits.public else ""
             yield Finding("ok", "next hop", f"{route} answers{closed}.")
 
 

@@ -6,8 +6,8 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from nbmilter import programs
 from nbmilter.errors import NbmilterError
+from nbmilter.system import programs
 
 _SECONDS = 30.0
 _BANNER = re.compile(r"# (\d+\.\d+)\S* .*?: (/\S+)")
@@ -16,7 +16,7 @@ _VERSIONS = ("2.3", "2.4")
 
 
 @dataclass(frozen=True)
-class Dovecot:
+class DovecotConfig:
     version: str
     file: Path
     settings: tuple[tuple[str, str], ...]  # ("service lmtp/unix_listener lmtp/mode", "0666")

@@ -21,15 +21,16 @@ import jinja2
 import msgspec
 import yaml
 
-from nbmilter import programs
 from nbmilter.config import DEFAULT_FILE, Settings
-from nbmilter.config.mta import Listener, Placement
+from nbmilter.config.mta import Listener
 from nbmilter.errors import NbmilterError
+from nbmilter.placements import Placement, PlacementName, Way
 from nbmilter.setup.bundled import bundled
-from nbmilter.setup.dovecot import Dovecot
-from nbmilter.setup.postfix import Postfix, items
+from nbmilter.setup.dovecot import DovecotConfig
+from nbmilter.setup.postfix import PostfixConfig, items
 from nbmilter.setup.wiring import LMTP_SOCKET, Wiring, by_lmtp, mailbox_transports
 from nbmilter.store.site import DATABASE_FILE
+from nbmilter.system import programs
 
 MASTER_LOGIN = "nbmilter"
 _OWN_IMAP_PORT = 10143  # for a Dovecot that has no plain IMAP on loopback
@@ -41,7 +42,7 @@ _PLAIN_WORD = re.compile(r"[\w./+@-]+")
 _TEXT_TABLE = re.compile(r"(?:proxy:)?(?:hash|btree|lmdb|cdb|dbm|sdbm|texthash):(/.*)")
 
 
-def recommend(postfix: Postfix, dovecot: Dovecot | None) -> tuple[Placement, str]:
+def recommend(postfix: PostfixConfig, dovecot: DovecotConfig | None) -> tuple[PlacementName, str]:
     """The placement for this machine, and why."""
     if dovecot and (transports := mailbox_transports(postfix, dovecot)):
         if not by_lmtp(transports) and postfix["recipient_delimiter"].strip(_TAG_ONLY):
@@ -53,13 +54,13 @@ def recommend(postfix: Postfix, dovecot: Dovecot | None) -> tuple[Placement, str
 
 
 @dataclass(frozen=True)
-class Plan:
+class InstallPlan:
     config: Path
     data_dir: Path
     account: str
     wiring: Wiring
-    postfix: Postfix
-    dovecot: Dovecot | None
+    postfix: PostfixConfig
+    dovecot: DovecotConfig | None
 
     def __post_init__(self) -> None:
         for word in (str(self.config), str(self.data_dir), self.account):
@@ -75,8 +76,16 @@ class Plan:
         return self.config.parent
 
     @property
-    def placement(self) -> Placement:
+    def placement(self) -> PlacementName:
         return self.wiring.listeners[0].placement
+
+    @property
+    def traits(self) -> Placement:
+        return self.wiring.listeners[0].traits
+
+    @property
+    def for_exim(self) -> bool:
+        return self.traits.inward is Way.SPAMD
 
     @cached_property
     def files(self) -> dict[Path, str]:
@@ -145,7 +154,7 @@ class Plan:
     @property
     def dovecot_delivers(self) -> bool:
         ways = [*mailbox_transports(self.postfix, self.dovecot).values(), self.postfix["mailbox_command"]]
-        return self.placement == "lmtp" or any("lmtp:" in way or "dovecot" in way for way in ways)
+        return self.traits.last_hop or any("lmtp:" in way or "dovecot" in way for way in ways)
 
     @property
     def tls_files(self) -> list[str]:
@@ -164,7 +173,7 @@ class Plan:
     def delimiter(self) -> str:
         """What is sure to start a tag. A wrong guess would show one user another's held mail."""
         postfixs = self.postfix["recipient_delimiter"]
-        if self.placement != "lmtp" or not self.dovecot:
+        if not (self.traits.last_hop and self.dovecot):
             return _TAG_ONLY if _TAG_ONLY in postfixs else ""
         return (self.wiring.takes_over and postfixs) or self.dovecot["recipient_delimiter"] or _TAG_ONLY
 
@@ -177,9 +186,7 @@ class Plan:
         domains = [name for name in items(postfix["mydestination"]) if not set(name) & set(":/")]
         domains.sort(key=lambda name: (name != postfix["mydomain"], name.startswith("localhost")))
         # Tables that Postfix has applied before we see the address must not be applied again.
-        tables = [] if self.placement == "lmtp" else items(postfix["alias_maps"])
-        if self.placement in ("milter", "proxy-filter", "front"):
-            tables = items(postfix["virtual_alias_maps"]) + tables
+        tables = [table for name in self.traits.pending_aliases for table in items(postfix[name])]
         aliases = [_TEXT_TABLE.sub(r"\1", table) for table in tables if not table.startswith("nis:")]
         lists = {"local_domains": list(dict.fromkeys(domains)), "aliases": aliases}
         return {"recipient_delimiter": self.delimiter} | {k: v for k, v in lists.items() if v}

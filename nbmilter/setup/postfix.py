@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Self
 
-from nbmilter import programs
-from nbmilter.config.mta import LOCAL_POSTFIX, Address
+from nbmilter.config.mta import Address
+from nbmilter.placements import LOCAL_POSTFIX
+from nbmilter.system import programs
 
 _SECONDS = 30.0
 _STOCK_SERVICES = {"smtp/inet": "smtp inet n - y - - smtpd"}
@@ -19,7 +20,7 @@ def items(value: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Postfix:
+class PostfixConfig:
     """The defaults describe a machine without Postfix, for which lines are written as for a stock one."""
 
     found: bool = False

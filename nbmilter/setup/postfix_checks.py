@@ -7,35 +7,28 @@ from contextlib import suppress
 
 from nbmilter.config import Settings
 from nbmilter.config.mta import Address, Listener
+from nbmilter.placements import Way
 from nbmilter.setup.findings import Finding, Grade
-from nbmilter.setup.postfix import Postfix, items
+from nbmilter.setup.postfix import PostfixConfig, items
 
 # RFC 5737 and RFC 3849: nobody's own networks, so a Postfix that trusts them trusts strangers.
 _STRANGERS = (ipaddress.ip_address("192.0.2.1"), ipaddress.ip_address("2001:db8::1"))
-# The parameters by which Postfix hands mail to each placement.
-_HANDED_BY = {
-    "milter": ("smtpd_milters",),
-    "proxy-filter": ("smtpd_proxy_filter",),
-    "content-filter": ("content_filter",),
-    "content-filter-lmtp": ("content_filter",),
-    "lmtp": ("virtual_transport", "mailbox_transport", "local_transport", "relay_transport"),
-}
 _VERIFIER = re.compile(r"dkim|dmarc|openarc|:889[1-4]\b")  # by their sockets' usual names and ports
 
 
 def check_postfix(settings: Settings) -> Iterator[Finding]:
-    postfix = Postfix.survey()
+    postfix = PostfixConfig.survey()
     if not postfix.found:
         return
     yield from _relaying(postfix)
     for listener in settings.listen:
-        if listener.placement in _HANDED_BY and not listener.clients:
+        if listener.traits.handed_by and not listener.clients:
             yield _connection(postfix, listener)
-        if listener.placement == "milter":
+        if listener.traits.inward is Way.MILTER:
             yield from _milter_order(postfix, listener.endpoint, settings.dry_run)
 
 
-def _relaying(postfix: Postfix) -> Iterator[Finding]:
+def _relaying(postfix: PostfixConfig) -> Iterator[Finding]:
     for network in items(postfix.in_force("mynetworks")):
         with suppress(ValueError):  # a table or a file, which we do not read
             trusted = ipaddress.ip_network(re.sub(r"[\[\]]", "", network), strict=False)
@@ -54,18 +47,18 @@ def _names(value: str, address: Address) -> bool:
     return bool(re.search(rf":{address.port}\b", value))
 
 
-def _connection(postfix: Postfix, listener: Listener) -> Finding:
-    parameters = _HANDED_BY[listener.placement]
+def _connection(postfix: PostfixConfig, listener: Listener) -> Finding:
+    parameters = listener.traits.handed_by
     for name in parameters:
         if _names(postfix.in_force(name), listener.endpoint):
             return Finding("ok", "postfix", f"{name} leads to {listener.address}.")
     fix = f"Run the connect.sh that `nbmilter init` wrote, or correct {parameters[0]}."
     # A transport table could lead there too, and we do not read those.
-    grade: Grade = "warning" if listener.placement == "lmtp" and postfix["transport_maps"] else "fault"
+    grade: Grade = "warning" if listener.traits.last_hop and postfix["transport_maps"] else "fault"
     return Finding(grade, "postfix", f"Postfix sends no mail to {listener.address}. {fix}")
 
 
-def _milter_order(postfix: Postfix, address: Address, dry_run: bool) -> Iterator[Finding]:
+def _milter_order(postfix: PostfixConfig, address: Address, dry_run: bool) -> Iterator[Finding]:
     milters = items(postfix.in_force("smtpd_milters"))
     ours = [place for place, milter in enumerate(milters) if _names(milter, address)]
     if not ours:

@@ -10,10 +10,10 @@ from email.utils import formatdate, make_msgid
 from nbmilter.config import Settings
 from nbmilter.config.mta import Address
 from nbmilter.engine.engine import GTUBE
-from nbmilter.mta.probe import PROBE_SECONDS
+from nbmilter.mta.smtp.probe import PROBE_SECONDS
 from nbmilter.setup.doctor import reachable
 from nbmilter.setup.findings import Finding
-from nbmilter.setup.postfix import Postfix
+from nbmilter.setup.postfix import PostfixConfig
 from nbmilter.store import Store
 from nbmilter.store.selection import Selection
 
@@ -59,9 +59,9 @@ def send_test_mail(settings: Settings, recipient: str) -> Finding:
 def _entrance(settings: Settings) -> Address:
     """Where mail from outside comes in."""
     for listener in settings.listen:
-        if listener.placement in ("front", "relay", "maildir") and not listener.endpoint.path:
+        if listener.traits.is_entrance and not listener.endpoint.path:
             return reachable(listener.endpoint)
-    return Postfix.survey().entrance_address
+    return PostfixConfig.survey().entrance_address
 
 
 def _message(recipient: str, message_id: str) -> EmailMessage:

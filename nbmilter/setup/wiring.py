@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nbmilter.config.mta import Address, Listener, Placement
+from nbmilter.config.mta import Address, Listener
 from nbmilter.errors import NbmilterError
-from nbmilter.setup.dovecot import Dovecot
-from nbmilter.setup.postfix import Postfix, items
+from nbmilter.placements import PLACEMENTS, PlacementName, Way
+from nbmilter.setup.dovecot import DovecotConfig
+from nbmilter.setup.postfix import PostfixConfig, items
 
 LISTEN = Address("127.0.0.1", 10030)
 RETURN = Address("127.0.0.1", 10031)
@@ -43,7 +44,7 @@ class Wiring:
         self.master["/".join(entry.split()[:2])] = entry + overrides
 
 
-def mailbox_transports(postfix: Postfix, dovecot: Dovecot | None) -> dict[str, str]:
+def mailbox_transports(postfix: PostfixConfig, dovecot: DovecotConfig | None) -> dict[str, str]:
     """The parameters by which Postfix fills Dovecot's mailboxes, with their present values."""
     virtual, local = postfix["virtual_transport"], postfix["mailbox_transport"]
     command = postfix["mailbox_command"]
@@ -68,9 +69,9 @@ def _is_dovecots(transport: str) -> bool:
 
 
 def wire(
-    placement: Placement,
-    postfix: Postfix,
-    dovecot: Dovecot | None,
+    placement: PlacementName,
+    postfix: PostfixConfig,
+    dovecot: DovecotConfig | None,
     listen: Address | None,
     next_hop: Address | None,
 ) -> Wiring:
@@ -79,25 +80,22 @@ def wire(
         raise NbmilterError(
             "Postfix is connected to nbmilter already. Run that set-up's disconnect.sh first."
         )
-    if placement == "spamd":
+    traits = PLACEMENTS[placement]
+    if traits.inward is Way.SPAMD:
         return Wiring([Listener(placement=placement, address=str(listen or SPAMD))])
-    if placement == "milter":
+    if traits.inward is Way.MILTER:
         return _milter(postfix, listen or LISTEN, next_hop or postfix.entrance_address)
-    if placement == "lmtp":
+    if traits.last_hop:
         return _lmtp(postfix, dovecot, listen or LISTEN, next_hop)
     if postfix.receiver not in postfix.services:
         raise NbmilterError("master.cf has no smtpd that takes mail from other servers. Enable one first.")
     next_hop = next_hop or RETURN
     if next_hop.path or not next_hop.is_local:
         raise NbmilterError(f"Postfix would trust whoever reaches {next_hop}. Choose a port on 127.0.0.1.")
-    if placement == "front":
+    if traits.public:
         return _front(postfix, listen, next_hop)
     listener = Listener(placement=placement, address=str(listen or LISTEN), next_hop=str(next_hop))
-    return (
-        _proxy_filter(postfix, listener)
-        if placement == "proxy-filter"
-        else _content_filter(postfix, listener)
-    )
+    return (_content_filter if traits.after_queue else _proxy_filter)(postfix, listener)
 
 
 def in_postfix(address: Address) -> str:
@@ -105,7 +103,7 @@ def in_postfix(address: Address) -> str:
     return str(address) if address.path else f"inet:{address}"
 
 
-def _milter(postfix: Postfix, listen: Address, next_hop: Address) -> Wiring:
+def _milter(postfix: PostfixConfig, listen: Address, next_hop: Address) -> Wiring:
     if any(in_postfix(listen) in milter for milter in items(postfix.in_force("smtpd_milters"))):
         raise NbmilterError(f"Postfix has a milter at {listen} already. Remove it, or use --listen.")
     wiring = Wiring([Listener(placement="milter", address=str(listen), next_hop=str(next_hop))])
@@ -119,7 +117,9 @@ def _milter(postfix: Postfix, listen: Address, next_hop: Address) -> Wiring:
     return wiring
 
 
-def _lmtp(postfix: Postfix, dovecot: Dovecot | None, listen: Address, next_hop: Address | None) -> Wiring:
+def _lmtp(
+    postfix: PostfixConfig, dovecot: DovecotConfig | None, listen: Address, next_hop: Address | None
+) -> Wiring:
     transports = mailbox_transports(postfix, dovecot)
     if not transports:
         if postfix.found:
@@ -156,10 +156,10 @@ def _client_options(protocol: str) -> dict[str, str]:
     }
 
 
-def _content_filter(postfix: Postfix, listener: Listener) -> Wiring:
+def _content_filter(postfix: PostfixConfig, listener: Listener) -> Wiring:
     _must_be_unset(postfix, "content_filter", "which would be replaced")
     wiring, address = Wiring([listener]), listener.endpoint
-    protocol = "lmtp" if listener.placement == "content-filter-lmtp" else "smtp"
+    protocol = "lmtp" if listener.traits.inward is Way.LMTP else "smtp"
     if protocol == "smtp" and address.path:
         raise NbmilterError("Postfix speaks SMTP only over TCP. Use --placement content-filter-lmtp.")
     target = in_postfix(address) if protocol == "lmtp" else f"[{address.host}]:{address.port}"
@@ -175,7 +175,7 @@ def _content_filter(postfix: Postfix, listener: Listener) -> Wiring:
     return wiring
 
 
-def _proxy_filter(postfix: Postfix, listener: Listener) -> Wiring:
+def _proxy_filter(postfix: PostfixConfig, listener: Listener) -> Wiring:
     _must_be_unset(postfix, "smtpd_proxy_filter", "which would be replaced")
     _must_be_unset(postfix, "smtpd_milters", "and milters cannot see mail that goes to a proxy filter")
     wiring = Wiring([listener])
@@ -187,12 +187,12 @@ def _proxy_filter(postfix: Postfix, listener: Listener) -> Wiring:
     return wiring
 
 
-def _must_be_unset(postfix: Postfix, name: str, why: str) -> None:
+def _must_be_unset(postfix: PostfixConfig, name: str, why: str) -> None:
     if postfix.in_force(name):
         raise NbmilterError(f"Postfix has {name} set, {why}. Unset it, or use --placement lmtp or milter.")
 
 
-def _front(postfix: Postfix, listen: Address | None, next_hop: Address) -> Wiring:
+def _front(postfix: PostfixConfig, listen: Address | None, next_hop: Address) -> Wiring:
     if postfix["smtpd_tls_chain_files"]:
         certificate, key = (
             items(postfix["smtpd_tls_chain_files"])[:2][-1],
@@ -226,7 +226,7 @@ def _front(postfix: Postfix, listen: Address | None, next_hop: Address) -> Wirin
     return wiring
 
 
-def _public_addresses(postfix: Postfix) -> list[Address]:
+def _public_addresses(postfix: PostfixConfig) -> list[Address]:
     """Where the service that we replace listens."""
     address = postfix.entrance_address
     if ":" in postfix.entrance or postfix["inet_interfaces"] not in ("", "all"):

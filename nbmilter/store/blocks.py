@@ -17,8 +17,8 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from nbmilter.store.database import Row
 from nbmilter.store.selection import Selection, domain_of
+from nbmilter.store.sql.database import Row
 
 ACTIONS = ("deliver", "tag", "quarantine", "refuse")
 COLD = "too few lessons"

@@ -1,6 +1,6 @@
 """Who must wait for their next digest. Which messages a digest listed is noted in the quarantine."""
 
-from nbmilter.store.database import Database
+from nbmilter.store.sql.database import Database
 
 
 class DigestSchedule:

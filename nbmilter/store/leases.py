@@ -2,7 +2,7 @@
 
 import time
 
-from nbmilter.store.database import Database
+from nbmilter.store.sql.database import Database
 
 
 class Leases:

@@ -1,6 +1,6 @@
 """Web sessions that were ended early. A session is a signed cookie, so only its end needs a row."""
 
-from nbmilter.store.database import Database
+from nbmilter.store.sql.database import Database
 
 
 class Logouts:

@@ -10,16 +10,15 @@ from dataclasses import asdict, astuple, dataclass, fields, replace
 from typing import Literal
 
 from nbmilter.config.storage import Retention
-from nbmilter.envelope import Envelope, Recipient
 from nbmilter.errors import NbmilterError, StoreError
-from nbmilter.store.database import Database, insert, marks
+from nbmilter.message.envelope import Envelope, Recipient
 from nbmilter.store.selection import Selection, Where, domain_of, searchable
-from nbmilter.text import printable
+from nbmilter.store.sql.database import Database, insert, placeholders
+from nbmilter.text import printable, shown
 
 REFUSED = "refused"  # how the reason starts when the next hop would not take the copy
 CLAIM_SECONDS = 900  # longer than a delivery can take; after a crash, the wait before another try
 _ID_LENGTH = 12  # 60 random bits
-_TEXT_LIMIT = 300  # characters of an address or subject that lists keep
 # One transaction deletes at most this much, so that arriving mail does not wait for it.
 _BATCH_COPIES = 100
 _BATCH_BYTES = 4_000_000
@@ -103,11 +102,11 @@ class Quarantine:
         if not copies:
             return []
         stored, refused = _new_id(), reason.startswith(REFUSED)
-        sender, author, subject, reason = map(_line, (envelope.sender, author, subject, reason))
+        sender, author, subject, reason = map(shown, (envelope.sender, author, subject, reason))
         ids = [_new_id() for _ in copies]
         rows = []
         for held_id, copy in zip(ids, copies, strict=True):
-            owner, to = printable(copy.owner), _line(copy.recipient.address)
+            owner, to = printable(copy.owner), shown(copy.recipient.address)
             listed = (held_id, now, owner, copy.score, len(raw), message, to, sender, author, subject, reason)
             words = searchable(" ".join((to, sender, author, subject)))
             exact = json.dumps(astuple(copy.recipient))
@@ -130,7 +129,7 @@ class Quarantine:
         ):
             return HeldCopy(*row)
         raise NotHeldError(
-            f'No message "{_line(held_id)}" is held. It may have been released, deleted or expired.'
+            f'No message "{shown(held_id)}" is held. It may have been released, deleted or expired.'
         )
 
     def read(self, held_id: str, owner: str | None = None) -> HeldMessage:
@@ -238,9 +237,9 @@ class Quarantine:
             if (weight := weight + size) > _BATCH_BYTES:
                 break
         if ids:
-            self._database.execute(f"DELETE FROM held_copies WHERE id IN ({marks(ids)})", ids)
+            self._database.execute(f"DELETE FROM held_copies WHERE id IN ({placeholders(ids)})", ids)
             freed = self._database.query(
-                f"DELETE FROM held_messages WHERE id IN ({marks(stored)}) "
+                f"DELETE FROM held_messages WHERE id IN ({placeholders(stored)}) "
                 "AND NOT EXISTS (SELECT 1 FROM held_copies WHERE stored = held_messages.id) RETURNING size",
                 stored,
             )
@@ -259,14 +258,10 @@ def _new_id() -> str:
     return b32encode(secrets.token_bytes(10)).decode().lower()[:_ID_LENGTH]
 
 
-def _line(text: str) -> str:
-    return printable(text[:_TEXT_LIMIT])
-
-
 def _by_ids(ids: Sequence[str]) -> Iterator[Where]:
     for start in range(0, len(ids), _BATCH_COPIES):
         batch = ids[start : start + _BATCH_COPIES]
-        yield Where().add(f"id IN ({marks(batch)})", *batch)
+        yield Where().add(f"id IN ({placeholders(batch)})", *batch)
 
 
 def _matching(search: Search) -> Where:

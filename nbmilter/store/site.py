@@ -7,14 +7,14 @@ from typing import Self
 
 from nbmilter.config import Settings
 from nbmilter.errors import SettingsError, StoreError
-from nbmilter.store import schema
-from nbmilter.store.database import Database
 from nbmilter.store.digests import DigestSchedule
-from nbmilter.store.habits import Habits
 from nbmilter.store.leases import Leases
-from nbmilter.store.ledger import Ledger
+from nbmilter.store.lessons.ledger import Ledger
+from nbmilter.store.lessons.sender_history import SenderHistory
 from nbmilter.store.quarantine import Quarantine
-from nbmilter.store.sqlite import SQLite
+from nbmilter.store.sql import schema
+from nbmilter.store.sql.database import Database
+from nbmilter.store.sql.sqlite import SQLite
 from nbmilter.store.sync import SyncState
 from nbmilter.store.verdicts import VerdictLog
 
@@ -27,7 +27,7 @@ def connect(settings: Settings) -> Database:
         if not settings.database.startswith(("postgresql://", "postgres://")):
             raise SettingsError("`database` must start with postgresql://. Remove it to use SQLite.")
         try:
-            from nbmilter.store.postgresql import PostgreSQL
+            from nbmilter.store.sql.postgresql import PostgreSQL
         except ImportError as error:
             raise SettingsError(
                 "PostgreSQL needs an extra: install nbmilter with `.[postgresql]`."
@@ -65,7 +65,7 @@ class Store:
         self.database = database
         self.read_secret()
         self.ledger = Ledger(database)
-        self.habits = Habits(database)
+        self.sender_history = SenderHistory(database)
         self.verdicts = VerdictLog(database)
         self.quarantine = Quarantine(database, settings.keep)
         self.sync = SyncState(database)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from nbmilter.store.database import Database, insert
+from nbmilter.store.sql.database import Database, insert
 
 # A message is watched for this long. One in Junk is remembered until this long after it left.
 WATCH_SECONDS = 30 * 86400

@@ -8,9 +8,11 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from nbmilter.errors import StoreError
-from nbmilter.store import ledger, quarantine, schema, verdicts
-from nbmilter.store.database import Database, insert
-from nbmilter.store.sqlite import SQLite
+from nbmilter.store import quarantine, verdicts
+from nbmilter.store.lessons import ledger
+from nbmilter.store.sql import schema
+from nbmilter.store.sql.database import Database, insert
+from nbmilter.store.sql.sqlite import SQLite
 
 _NOT_COPIED = ("format", "leases")
 
@@ -34,13 +36,10 @@ def exclusive(database: Database) -> Iterator[None]:
 
 def copy(source: Database, target: Database) -> None:
     """Replace the target's contents with the source's, as of one moment, in one transaction."""
-    ours = SQLite(None)  # a shared PostgreSQL schema may hold other programs' tables too
-    ours.migrate()
     with source.snapshot(), exclusive(target):
         reached = target.value("SELECT position FROM head")
-        for table in ours.tables():
+        for table, columns in _our_tables().items():
             if table not in _NOT_COPIED:
-                columns = [column[1] for column in ours.query(f"PRAGMA table_info({table})")]
                 target.execute(f"DELETE FROM {table}")
                 for rows in source.scan(f"SELECT {', '.join(columns)} FROM {table}"):
                     target.execute_many(insert(table, columns), rows)
@@ -50,13 +49,20 @@ def copy(source: Database, target: Database) -> None:
             target.execute("UPDATE head SET position = ?, horizon = ?", (beyond, beyond))
 
 
+def _our_tables() -> dict[str, list[str]]:
+    """Name each table's columns. A shared PostgreSQL schema may hold other programs' tables too."""
+    empty = SQLite(None)
+    empty.migrate()
+    return {table: list(empty.toolbox().table(table).columns_dict) for table in empty.tables()}
+
+
 def back_up(source: Database, path: Path) -> None:
     """Write a SQLite file, whichever database the site uses. It appears whole or not at all."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nbmilter-") as folder:
         draft = Path(folder, "backup.db")
         with closing(SQLite(draft)) as target:
             copy(source, target)
-            target.query("PRAGMA journal_mode = DELETE")  # one file, which opens on read-only media too
+            target.toolbox().disable_wal()  # one file, which opens on read-only media too
         draft.replace(path)
     descriptor = os.open(path.parent, os.O_RDONLY)
     os.fsync(descriptor)

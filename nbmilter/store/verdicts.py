@@ -13,8 +13,8 @@ import numpy as np
 
 from nbmilter.config.storage import Retention
 from nbmilter.store import blocks
-from nbmilter.store.database import Database, insert, marks
 from nbmilter.store.selection import Selection, Where, domain_of, like
+from nbmilter.store.sql.database import Database, insert, placeholders
 from nbmilter.text import printable
 
 BLOCK_ROWS = 2000  # packing one takes about 10 ms, during which other writers wait
@@ -37,7 +37,7 @@ class LoggedVerdict(NamedTuple):
     owner: str  # "" where the recipient stands for several mailboxes
     score: float  # log-odds
     label: str  # ham, unsure or spam
-    action: str  # what was really done: a `policy.Action`
+    action: str  # what was really done: a `verdict.Action`
     reason: str  # what overruled the site's model, if anything did
     parts: bytes  # float32 log-odds, one for each group of features
     rival: bool | None  # in a dry run, whether the present filter called it spam
@@ -150,7 +150,7 @@ class VerdictLog:
             ids = blocks.candidates(hashes, term)
             for start in range(0, len(ids), _ROWS_AT_ONCE):
                 batch = ids[start : start + _ROWS_AT_ONCE]
-                where = Where().add(f"id IN ({marks(batch)})", *batch).add("owner = ?", selection.user)
+                where = Where().add(f"id IN ({placeholders(batch)})", *batch).add("owner = ?", selection.user)
                 where.add("at >= ?", selection.since).add("at < ?", selection.until)
                 for row in self._database.query(
                     f"SELECT {_COLUMNS}, {blocks.KEY_COLUMNS} FROM verdicts WHERE {where} ORDER BY id DESC",
@@ -173,7 +173,7 @@ class VerdictLog:
         ids = [last_id for (last_id,) in self._database.query(listed, where.parameters)]
         for start in range(0, len(ids), _BLOCKS_AT_ONCE):
             batch = ids[start : start + _BLOCKS_AT_ONCE]
-            sql = f"SELECT hashes FROM verdict_keys WHERE last_id IN ({marks(batch)})"
+            sql = f"SELECT hashes FROM verdict_keys WHERE last_id IN ({placeholders(batch)})"
             yield b"".join(hashes for (hashes,) in self._database.query(sql, batch))
 
 

@@ -18,12 +18,13 @@ from multidict import MultiDict
 from nbmilter.config.web import WebSettings
 from nbmilter.engine import Engine
 from nbmilter.errors import NbmilterError, StoreError
+from nbmilter.store import Store
 from nbmilter.store.logouts import Logouts
 from nbmilter.store.quarantine import NotHeldError
+from nbmilter.users.tokens import same
+from nbmilter.web.request import PageRequest, WebSite
 from nbmilter.web.routes import ROUTES, Access, Route
 from nbmilter.web.sessions import Sessions, new_cookie
-from nbmilter.web.tokens import same
-from nbmilter.web.visit import Site, Visit
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +42,9 @@ _HEADERS = {
 }
 
 
-def build(engine: Engine, settings: WebSettings) -> web.Application:
-    sessions = Sessions(engine.store.secret, settings.password, Logouts(engine.store.database))
-    site = Site(engine, settings, sessions)
+def build(engine: Engine, store: Store, settings: WebSettings) -> web.Application:
+    sessions = Sessions(store.secret, settings.password, Logouts(store.database))
+    site = WebSite(engine, store, settings, sessions)
     # Apart, so that neither a slow IMAP server nor busy pages hold up the others or the health check.
     pools = {kind: ThreadPoolExecutor(THREADS, f"web-{kind}") for kind in ("logins", "monitoring", "pages")}
 
@@ -78,54 +79,54 @@ async def _to_start(settings: WebSettings, _: web.Request) -> web.Response:
     raise web.HTTPSeeOther(f"{settings.prefix}/")
 
 
-def _not_found(visit: Visit) -> web.Response:
-    return visit.problem(404, "No such page", "Check the address.")
+def _not_found(request: PageRequest) -> web.Response:
+    return request.problem(404, "No such page", "Check the address.")
 
 
-async def _handle(site: Site, route: Route, pool: ThreadPoolExecutor, request: web.Request) -> web.Response:
+async def _handle(site: WebSite, route: Route, pool: ThreadPoolExecutor, http: web.Request) -> web.Response:
     in_thread = functools.partial(asyncio.get_running_loop().run_in_executor, pool)
-    cookie = request.cookies.get(site.cookie_name) or new_cookie()
-    client = _client(request, site.settings)
-    visit = Visit(
-        site, time.time(), client, cookie, request.headers, request.match_info, request.query, MultiDict()
+    cookie = http.cookies.get(site.cookie_name) or new_cookie()
+    client = _client(http, site.settings)
+    request = PageRequest(
+        site, time.time(), client, cookie, http.headers, http.match_info, http.query, MultiDict()
     )
     try:
         if route.access in (Access.USER, Access.ADMIN):
-            session = await in_thread(site.sessions.find, cookie, visit.now)
+            session = await in_thread(site.sessions.find, cookie, request.now)
             if session is None:
-                return visit.redirect("/login")
-            visit = replace(visit, session=session)
+                return request.redirect("/login")
+            request = replace(request, session=session)
             if route.access is Access.ADMIN and not session.is_admin:
-                return visit.problem(403, "This page is the admin's", "Log out, then log in as admin.")
+                return request.problem(403, "This page is the admin's", "Log out, then log in as admin.")
         if route.method == "POST":
             most = site.engine.settings.limits.message_size if route.access is Access.ADMIN else 0
-            visit = replace(visit, form=await _read_form(request, most + FORM_BYTES))
-            if not _is_our_form(visit):
+            request = replace(request, form=await _read_form(http, most + FORM_BYTES))
+            if not _is_our_form(request):
                 advice = "Nothing was changed. Allow cookies, go back, reload the page and try again."
-                return visit.problem(403, "This form is out of date", advice)
-        return await in_thread(route.page, visit)
+                return request.problem(403, "This form is out of date", advice)
+        return await in_thread(route.page, request)
     except web.HTTPRequestEntityTooLarge:
-        return visit.problem(413, "That is too large", "Send no more than `limits.message_size` allows.")
+        return request.problem(413, "That is too large", "Send no more than `limits.message_size` allows.")
     except NotHeldError as error:
-        return visit.problem(404, "That message is not here", str(error))
+        return request.problem(404, "That message is not here", str(error))
     except StoreError as error:
         log.error("web: %s", error)
-        advice = str(error) if visit.session and visit.session.is_admin else "Try again in a few minutes."
-        return visit.problem(503, "The database is not answering", advice)
+        advice = str(error) if request.session and request.session.is_admin else "Try again in a few minutes."
+        return request.problem(503, "The database is not answering", advice)
     except NbmilterError as error:
-        return visit.problem(400, "That did not work", str(error))
+        return request.problem(400, "That did not work", str(error))
 
 
-def _client(request: web.Request, settings: WebSettings) -> str:
+def _client(http: web.Request, settings: WebSettings) -> str:
     """A proxy puts the address that it saw last; anything before that is the client's own claim."""
-    forwarded = request.headers.getall("X-Forwarded-For", []) if settings.proxied else []
-    return forwarded[-1].rpartition(",")[2].strip()[:64] if forwarded else request.remote or ""
+    forwarded = http.headers.getall("X-Forwarded-For", []) if settings.proxied else []
+    return forwarded[-1].rpartition(",")[2].strip()[:64] if forwarded else http.remote or ""
 
 
-async def _read_form(request: web.Request, most_bytes: int) -> MultiDict[str | bytes]:
+async def _read_form(http: web.Request, most_bytes: int) -> MultiDict[str | bytes]:
     try:
         async with asyncio.timeout(FORM_SECONDS):
-            posted = await request.clone(client_max_size=most_bytes).post()
+            posted = await http.clone(client_max_size=most_bytes).post()
     except (ValueError, LookupError, TimeoutError, ConnectionError) as error:
         raise NbmilterError("The form did not arrive whole. Go back and send it again.") from error
     form: MultiDict[str | bytes] = MultiDict()
@@ -138,6 +139,6 @@ async def _read_form(request: web.Request, most_bytes: int) -> MultiDict[str | b
     return form
 
 
-def _is_our_form(visit: Visit) -> bool:
-    from_here = visit.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
-    return from_here and same(visit.entered("token"), visit.site.sessions.form_token(visit.cookie))
+def _is_our_form(request: PageRequest) -> bool:
+    from_here = request.headers.get("Sec-Fetch-Site", "same-origin") in ("same-origin", "none")
+    return from_here and same(request.entered("token"), request.site.sessions.form_token(request.cookie))

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from aiohttp import web
 
 from nbmilter.web.pages import assets, dashboard, explain, login, monitoring, quarantine, trace, users
-from nbmilter.web.visit import Visit
+from nbmilter.web.request import PageRequest
 
 
 class Access(Enum):
@@ -21,7 +21,7 @@ class Route(NamedTuple):
     method: Literal["GET", "POST"]
     path: str
     access: Access
-    page: Callable[[Visit], web.Response]
+    page: Callable[[PageRequest], web.Response]
 
 
 _HELD = "/quarantine/{id:[a-z0-9]+}"

@@ -6,7 +6,8 @@ import socket
 
 from nbmilter.config.web import WebSettings
 from nbmilter.engine import Engine
-from nbmilter.mta.sockets import listen, tls_context
+from nbmilter.store import Store
+from nbmilter.system.sockets import listen, tls_context
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ def bind(settings: WebSettings) -> socket.socket:
     return listen(settings.endpoint, "web interface")
 
 
-async def serve(engine: Engine, settings: WebSettings, stop: asyncio.Event) -> None:
+async def serve(engine: Engine, store: Store, settings: WebSettings, stop: asyncio.Event) -> None:
     # Loaded only here, as most processes would carry aiohttp and the templates idle.
     from aiohttp import web
 
@@ -28,7 +29,10 @@ async def serve(engine: Engine, settings: WebSettings, stop: asyncio.Event) -> N
     with bind(settings) as listening:
         # No access log: it would hold the links from digests, and what people search for.
         runner = web.AppRunner(
-            build(engine, settings), access_log=None, keepalive_timeout=75, shutdown_timeout=DRAIN_SECONDS
+            build(engine, store, settings),
+            access_log=None,
+            keepalive_timeout=75,
+            shutdown_timeout=DRAIN_SECONDS,
         )
         await runner.setup()
         try:

@@ -7,13 +7,13 @@ import secrets
 from dataclasses import dataclass
 
 from nbmilter.store.logouts import Logouts
-from nbmilter.web.tokens import Signer
+from nbmilter.users.tokens import Signer
 
 SESSION_SECONDS = 12 * 3600
 
 
 @dataclass(frozen=True, slots=True)
-class Session:
+class LoginSession:
     id: str
     user: str | None  # None is the admin, who sees everyone's mail
 
@@ -34,15 +34,15 @@ class Sessions:
         signer = self._admin if user is None else self._users
         return signer.sign(f"{new_cookie()} {user or ''}", now + SESSION_SECONDS)
 
-    def find(self, cookie: str, now: float) -> Session | None:
+    def find(self, cookie: str, now: float) -> LoginSession | None:
         admin = self._admin.verify(cookie, now)
         text = admin or self._users.verify(cookie, now)
         if not text:
             return None
         session_id, _, user = text.partition(" ")
-        return None if session_id in self._logouts else Session(session_id, None if admin else user)
+        return None if session_id in self._logouts else LoginSession(session_id, None if admin else user)
 
-    def end(self, session: Session, now: float) -> None:
+    def end(self, session: LoginSession, now: float) -> None:
         self._logouts.add(session.id, now, now + SESSION_SECONDS)
 
     def form_token(self, cookie: str) -> str:

@@ -35,8 +35,10 @@ def test_a_fair_sample_gives_probabilities_that_mean_what_they_say():
 
 def test_wrong_labels_hardly_move_the_line():
     scores, labels = stream(-3.5, 3.5, 1.2)
-    slips = np.random.default_rng(2).random(WINDOW) < 0.05
-    assert fit(scores, labels ^ slips, NONE).slope == pytest.approx(fit(scores, labels, NONE).slope, rel=0.15)
+    label_noise = np.random.default_rng(2).random(WINDOW) < 0.05
+    assert fit(scores, labels ^ label_noise, NONE).slope == pytest.approx(
+        fit(scores, labels, NONE).slope, rel=0.15
+    )
 
 
 def test_corrections_are_left_out():

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from nbmilter.bayes.calibration import DEFAULT
 from nbmilter.bayes.training import Pool, Trainer
 from nbmilter.bayes.weighted import WeightedBayes
+from nbmilter.features.groups import GROUPS
+from nbmilter.features.hashing import SLOT_BITS, features
 from nbmilter.message.extract import Extract
-from nbmilter.message.features import LAYOUT, SLOT_BITS, features
 
 _letters = random.Random(0)
 COMMON, HAM, SPAM = (
@@ -31,9 +32,9 @@ def message(spam, number):
     return of_text(text(spam, number))
 
 
-class Site:
+class Learner:
     def __init__(self, labels=()):
-        self.model = WeightedBayes(SLOT_BITS, LAYOUT.values())
+        self.model = WeightedBayes(SLOT_BITS, GROUPS.values())
         self.lessons, self.steps, self.taught = [], [], [0, 0]
         self.trainer = Trainer(self.model, Pool((), (), self.lessons.__getitem__))
         for number, spam in enumerate(labels):
@@ -60,11 +61,11 @@ MIXED = [False, True] * 100
 
 @pytest.fixture(scope="module")
 def trained():
-    return Site(MIXED).model
+    return Learner(MIXED).model
 
 
 def test_an_empty_model_and_an_empty_message_have_no_opinion(trained):
-    assert Site().model.score(message(True, 0)) == 0
+    assert Learner().model.score(message(True, 0)) == 0
     assert trained.score(of_text("")) == 0
 
 
@@ -78,7 +79,7 @@ def test_parts_and_contributions_add_up_to_the_score(trained, words):
 
 @given(st.lists(st.booleans(), min_size=1, max_size=12), st.randoms(use_true_random=False))
 def test_steps_are_undone_exactly_in_any_order(labels, draw):
-    site = Site(labels)
+    site = Learner(labels)
     assert site.model.counts.any()
     draw.shuffle(site.steps)
     for lesson, spam, weight in site.steps:
@@ -87,7 +88,7 @@ def test_steps_are_undone_exactly_in_any_order(labels, draw):
 
 
 def test_the_same_lessons_give_the_same_steps():
-    assert Site(MIXED).steps == Site(MIXED).steps
+    assert Learner(MIXED).steps == Learner(MIXED).steps
 
 
 @pytest.mark.parametrize(
@@ -102,26 +103,26 @@ def test_the_same_lessons_give_the_same_steps():
     ids=["mixed", "ham first", "spam first", "ten spam to one", "ten ham to one"],
 )
 def test_the_order_and_mix_of_lessons_do_not_decide_the_result(labels):
-    site = Site(labels)
+    site = Learner(labels)
     site.trainer.settle(tuple(site.taught))
     assert site.tagged(False) == 0
     assert site.tagged(True) >= 0.9
 
 
 def test_known_mail_adds_nothing():
-    site = Site(MIXED)
+    site = Learner(MIXED)
     lesson = message(True, -1)
     taken = [len(site.teach(lesson, True)) for _ in range(30)]
     assert taken[-10:] == [0] * 10
 
 
 def test_a_weak_lesson_counts_for_less():
-    strong, weak = (Site().teach(message(False, 0), False, strength)[0].weight for strength in (1, 0.5))
+    strong, weak = (Learner().teach(message(False, 0), False, strength)[0].weight for strength in (1, 0.5))
     assert max(weak) == pytest.approx(max(strong) / 2, abs=1)
 
 
 def test_one_wrong_label_is_doubted_but_a_few_reports_are_believed():
-    site = Site(MIXED)
+    site = Learner(MIXED)
     campaign = [of_text(f"{text(False, -99)} {number}") for number in range(6)]
     site.teach(campaign[0], True)
     assert not site.tags(campaign[-1])

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nbmilter.engine import Engine
-from nbmilter.mta.maildir import Maildir
+from nbmilter.mta.smtp.maildir import Maildir
 from tests.rig.command import run
 from tests.rig.mail import ham, spam
 from tests.rig.records import hold

@@ -8,7 +8,7 @@ import pytest
 from rich.cells import cell_len
 
 from nbmilter.engine import Engine, Source
-from nbmilter.message.features import GROUPS
+from nbmilter.features.groups import GROUPS
 from nbmilter.store.sync import Progress
 from tests.rig.command import run
 from tests.rig.mail import ham, spam
@@ -64,7 +64,7 @@ def test_trace_tells_the_score_why_what_was_done_and_what_was_learnt(tmp_path, e
     [bobs] = hold(engine.store.quarantine, owners=[BOB], message=message)
     engine.learn(ham(1), spam=False, user=ANN, source=Source.RELEASED)
     said = run(tmp_path, "trace", ANN).stdout
-    for fact in ("score +12.0", f"{GROUPS[-1]} +7.5", "no longer held", f"ham, from {ANN} (released)"):
+    for fact in ("score +12.0", f"{list(GROUPS)[-1]} +7.5", "no longer held", f"ham, from {ANN} (released)"):
         assert fact in said
     said = run(tmp_path, "trace", "4q1", "--user", BOB).stdout
     assert f"still held as {bobs}" in said

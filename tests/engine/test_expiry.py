@@ -2,7 +2,8 @@ import pytest
 
 from nbmilter.config import Settings
 from nbmilter.config.storage import Retention
-from nbmilter.engine import Engine, Lesson, expiry
+from nbmilter.engine import Engine, Lesson
+from nbmilter.engine.learning import expiry
 from tests.rig.mail import ham, lessons, spam
 
 DAY = 86400

@@ -5,11 +5,11 @@ The runs are deterministic. The limits leave room only for a change that trades 
 
 import pytest
 
-from benchmarks.accuracy.evasion import PROSE, padded, respelt, with_look_alikes, with_zero_width
-from benchmarks.accuracy.streams import NOISY_ARRIVAL, SHUFFLED, tried
 from nbmilter.engine import Engine
 from nbmilter.evaluate.measures import Ranking, calibration_error
 from nbmilter.evaluate.online import run_online
+from tests.rig.disguises import PROSE, padded, respelt, with_look_alikes, with_zero_width
+from tests.rig.streams import NOISY_ARRIVAL, SHUFFLED, tried
 
 LESSONS = 3000
 

@@ -36,7 +36,7 @@ def server():
         dovecot.kill()  # stopping in good order takes seconds
 
 
-class Site:
+class SyncedSite:
     """One user at their mail client, and the filter that learns from them."""
 
     def __init__(self, server, folder):
@@ -74,7 +74,7 @@ class Site:
         return self._engine
 
     def sync(self, *, problems=0, **options):
-        tally = Sweep(self.engine, **options).run()
+        tally = Sweep(self.engine, self.engine.store, **options).run()
         assert len(tally.problems) == problems, tally.problems
         return tally
 
@@ -109,7 +109,7 @@ class Site:
 
 @pytest.fixture
 def site(server, tmp_path):
-    site = Site(server, tmp_path)
+    site = SyncedSite(server, tmp_path)
     yield site
     site.client.shutdown()
 

@@ -8,7 +8,7 @@ import pytest
 
 from nbmilter.config.imap import ImapSettings
 from nbmilter.errors import NbmilterError
-from nbmilter.imap.checks import check_logins, check_password
+from nbmilter.imap.client.checks import check_logins, check_password
 from nbmilter.imap.sweep import Sweep
 from tests.rig.cache import Unavailable
 from tests.rig.dovecot import MASTER, MASTER_PASSWORD, PASSWORD, Dovecot
@@ -110,10 +110,10 @@ def test_a_failing_account_backs_off_and_holds_up_no_other(site):
     [problem] = site.sync(problems=1).problems
     assert "gone@example.test: the server has no such user" in problem
     assert site.lessons() == ["spam junk"]
-    resting = Sweep(site.engine).run(back_off=True)
+    resting = Sweep(site.engine, site.engine.store).run(back_off=True)
     assert (resting.synced, resting.problems) == (1, [])
     site.days_later = 1
-    assert Sweep(site.engine).run(back_off=True).problems == [problem]
+    assert Sweep(site.engine, site.engine.store).run(back_off=True).problems == [problem]
 
 
 def test_a_wrong_master_password_is_not_tried_for_every_user(site):

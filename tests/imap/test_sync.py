@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from nbmilter.cli import cli
 from nbmilter.engine import Engine
 from nbmilter.imap import service, visit
-from nbmilter.imap.connection import session
+from nbmilter.imap.client.connection import session
 from nbmilter.imap.sweep import Sweep
 from tests.rig.dovecot import Dovecot
 from tests.rig.mail import ham, spam
@@ -206,7 +206,7 @@ def test_a_server_without_extensions_works(site):
 def test_the_service_learns_until_it_is_stopped(site):
     site.configure(interval=0.1)
     stop = threading.Event()
-    thread = threading.Thread(target=service.run, args=(site.engine, stop))
+    thread = threading.Thread(target=service.run, args=(site.engine, site.engine.store, stop))
     thread.start()
     try:
         wait_for(lambda: any(each.synced for each in site.engine.store.sync.status()), "the first sync")
@@ -223,9 +223,9 @@ def test_one_host_at_a_time_syncs_an_account_and_another_takes_over(site, postgr
     site.configure({"data_dir": str(site.folder / "other host")})
     site.put("Junk", spam())
     with Engine(site.settings) as other:
-        assert Sweep(other).run().elsewhere == 1
+        assert Sweep(other, other.store).run().elsewhere == 1
         assert site.lessons() == []
         with other.store.database.transaction():
             other.store.database.execute("UPDATE leases SET until = until - 1000")
-        assert Sweep(other).run().synced == 1
+        assert Sweep(other, other.store).run().synced == 1
     assert site.lessons() == ["spam junk"]

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nbmilter.engine.engine import GTUBE
-from nbmilter.envelope import Envelope, Recipient
-from nbmilter.gate import Gate
+from nbmilter.filter.gate import Gate
+from nbmilter.message.envelope import Envelope, Recipient
 from tests.rig.mail import ham, spam
 
 SEEN, ANSWERED, DELETED = "\\Seen", "\\Answered", "\\Deleted"
@@ -133,7 +133,7 @@ def test_a_tag_that_exim_wrote_for_us_is_known_from_the_log(synced):
     raw = spam(body=GTUBE.decode())
 
     async def filter_it():
-        gate, stop = Gate(synced.engine), asyncio.Event()
+        gate, stop = Gate(synced.engine, synced.engine.store), asyncio.Event()
         gate.record(await gate.judge(raw, Envelope(sender="", recipients=(Recipient(synced.user),))))
         stop.set()
         await gate.run(stop)

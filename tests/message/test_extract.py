@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nbmilter.features.hashing import features
+from nbmilter.features.naming import describe
 from nbmilter.message.extract import MAX_TEXT, Extract, extract
-from nbmilter.message.features import features
 from nbmilter.message.headers import without_preamble
-from nbmilter.message.naming import describe
 from tests.rig.corpora import corpus
 
 OFFER = b"cheap watches"

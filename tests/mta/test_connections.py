@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from nbmilter.config.mta import Limits, Listener
-from nbmilter.mta.connections import DAWDLE_SECONDS, FREE_BYTES, Connections, NotAdmittedError
+from nbmilter.mta.connections import FREE_BYTES, SLOW_CLIENT_SECONDS, Connections, NotAdmittedError
 
 FRONT = Listener(placement="front", address="0.0.0.0:25", next_hop="127.0.0.1:10025")
 MILTER = Listener(placement="milter", address="0.0.0.0:8890", clients=("192.0.2.0/28",))
@@ -49,26 +49,26 @@ def test_our_own_mail_server_has_no_limit_of_its_own():
     assert len(door.connections) == 6
 
 
-def test_at_the_limit_a_dawdler_gives_way_unless_it_is_waiting_for_us():
+def test_at_the_limit_a_slow_client_gives_way_unless_it_is_waiting_for_us():
     door = Door(connections=2)
-    waiting, dawdler = door.admit("192.0.2.1"), door.admit("192.0.2.2")
+    waiting, slow_client = door.admit("192.0.2.1"), door.admit("192.0.2.2")
     with pytest.raises(NotAdmittedError, match="Too many"):
         door.admit("192.0.2.3")
     waiting.working = True
-    waiting.since -= 3 * DAWDLE_SECONDS
-    dawdler.since -= 2 * DAWDLE_SECONDS
+    waiting.since -= 3 * SLOW_CLIENT_SECONDS
+    slow_client.since -= 2 * SLOW_CLIENT_SECONDS
     door.admit("192.0.2.3")
     assert door.hung_up == ["192.0.2.2"]
 
 
-def test_a_dawdler_cannot_keep_the_memory_for_large_mail():
+def test_a_slow_client_cannot_keep_the_memory_for_large_mail():
     size = 10 * FREE_BYTES
     door = Door(message_size=size, bytes_in_flight=size)
-    dawdler, newcomer = door.admit("192.0.2.1"), door.admit("192.0.2.2")
-    assert dawdler.hold(size)
+    slow_client, newcomer = door.admit("192.0.2.1"), door.admit("192.0.2.2")
+    assert slow_client.hold(size)
     assert newcomer.hold(FREE_BYTES)
     assert not newcomer.hold(1)
-    dawdler.since -= 2 * DAWDLE_SECONDS
+    slow_client.since -= 2 * SLOW_CLIENT_SECONDS
     assert newcomer.hold(1)
     assert door.hung_up == ["192.0.2.1"]
     newcomer.leave()

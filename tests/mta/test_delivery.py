@@ -10,7 +10,8 @@ from nbmilter.config import Settings
 from nbmilter.config.mta import Listener
 from nbmilter.engine import Engine
 from nbmilter.errors import NbmilterError
-from nbmilter.mta.release import RefusedError, release
+from nbmilter.mta.sending import RefusedError
+from nbmilter.quarantine.release import release
 from tests.rig.mail import ham, spam
 from tests.rig.proxied import (
     DAVE,
@@ -238,7 +239,7 @@ class TestRelease:
         with site.client(placement, source=OUTSIDE) as client:
             client.say(f"XFORWARD ADDR={OUTSIDE}")
             assert set(client.send(message, [ANN, BOB])) == {250}
-        release(engine, site.held()[0].id)
+        release(engine, engine.store.quarantine, engine.store.secret, site.held()[0].id)
         _, released = site.hop_of(placement).accepted
         assert (released.mail, released.recipients) == (f"MAIL FROM:<{SENDER}>", [BOB])
         assert OUTSIDE in " ".join(released.before)
@@ -250,7 +251,7 @@ class TestRelease:
 
     def test_it_reaches_the_maildir(self, site, engine):
         assert site.send("maildir", spam(110), BOB) == [250]
-        release(engine, site.held()[0].id)
+        release(engine, engine.store.quarantine, engine.store.secret, site.held()[0].id)
         (copy,) = read_maildir(site.maildir)
         assert copy.endswith(spam(110))
 
@@ -258,7 +259,7 @@ class TestRelease:
         site.send("relay", spam(120), BOB)
         listener = Listener(placement="maildir", address="127.0.0.1:1", maildir=str(site.maildir))
         with Engine(Settings(data_dir=str(site.data_dir), listen=(listener,))) as changed:
-            release(changed, site.held()[0].id)
+            release(changed, changed.store.quarantine, changed.store.secret, site.held()[0].id)
         assert read_maildir(site.maildir)[-1].endswith(spam(120))
 
     def test_a_copy_stays_held_until_the_next_hop_has_it(self, site, engine):
@@ -266,10 +267,10 @@ class TestRelease:
         (copy,) = site.held()
         site.hop.script = at("message", "451 4.3.0 Later")
         with pytest.raises(NbmilterError, match="Later"):
-            release(engine, copy.id)
+            release(engine, engine.store.quarantine, engine.store.secret, copy.id)
         site.hop.script = at("RCPT", "550 5.1.1 Unknown")
         with pytest.raises(RefusedError):
-            release(engine, copy.id)
+            release(engine, engine.store.quarantine, engine.store.secret, copy.id)
         assert site.held() == [copy]
 
     def test_two_people_releasing_at_once_deliver_once(self, site, engine):
@@ -278,7 +279,7 @@ class TestRelease:
 
         def attempt(_):
             with Engine.open(site.data_dir) as own:
-                release(own, copy.id)
+                release(own, own.store.quarantine, own.store.secret, copy.id)
 
         with ThreadPoolExecutor() as pool:
             errors = [future.exception() for future in [pool.submit(attempt, n) for n in range(2)]]

@@ -6,7 +6,7 @@ from nbmilter.config import Settings
 from nbmilter.config.mta import Address, Listener
 from nbmilter.errors import NbmilterError
 from nbmilter.mta.listeners import bind, unbind
-from nbmilter.mta.probe import NextHopError, OpenRelayError, probe
+from nbmilter.mta.smtp.probe import NextHopError, OpenRelayError, probe
 from tests.rig.proxied import Proxied
 from tests.rig.scripted import ScriptedHop
 from tests.rig.server import accepts, free_port

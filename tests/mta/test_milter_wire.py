@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbmilter.envelope import Envelope, Recipient
-from nbmilter.mta import milter_wire as wire
-from nbmilter.mta.milter_wire import Fault, Message, MilterReader, Quit, Reply, packet
+from nbmilter.message.envelope import Envelope, Recipient
+from nbmilter.mta.milter import wire
+from nbmilter.mta.milter.wire import Message, MilterFault, MilterReader, MilterReply, Quit, packet
 
 POSTFIX_OFFER = packet(b"O", struct.pack(">III", 6, 0x1FF, 0x1FFFFF))
 CONNECT = packet(b"C", b"client.test\x004\x30\x39192.0.2.7\0") + packet(b"H", b"helo.test\0")
@@ -59,7 +59,7 @@ def test_nothing_of_one_message_reaches_the_next_but_the_client():
 def test_only_steps_that_the_mail_server_waits_for_get_a_reply():
     assert len(read(POSTFIX_OFFER, CONNECT, ENVELOPE)) == 1
     always_waits = packet(b"O", struct.pack(">III", 6, 0x1FF, wire.LEADING_SPACE))
-    assert read(always_waits, CONNECT, ENVELOPE)[1:] == [Reply(wire.CONTINUE)] * 4
+    assert read(always_waits, CONNECT, ENVELOPE)[1:] == [MilterReply(wire.CONTINUE)] * 4
 
 
 def test_past_the_size_limit_only_the_start_is_kept():
@@ -86,7 +86,7 @@ def test_past_the_size_limit_only_the_start_is_kept():
 )
 def test_a_malformed_packet_is_the_last_event(sent, reason):
     last = read(sent, POSTFIX_OFFER + ENVELOPE + END)[-1]
-    assert isinstance(last, Fault)
+    assert isinstance(last, MilterFault)
     assert reason in last.reason
 
 

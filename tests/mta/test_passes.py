@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from nbmilter.envelope import Envelope, Recipient
-from nbmilter.mta.passes import PASS_FIELD, VALID_SECONDS, has_pass, with_pass
+from nbmilter.message.envelope import Envelope, Recipient
+from nbmilter.mta.milter.passes import PASS_FIELD, VALID_SECONDS, has_pass, with_pass
 from tests.rig.mail import spam
 from tests.rig.site import ANN, BOB
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbmilter.mta.spamd_wire import MAX_HEAD, Fault, Request, SpamdReader, Status
+from nbmilter.mta.spamd.wire import MAX_HEAD, Request, SpamdFault, SpamdReader, Status
 
 LIMIT = 1000
 
@@ -59,7 +59,7 @@ def test_a_compressed_message_is_unpacked():
 )
 def test_a_bad_request_gets_its_status_and_reason(sent, status, reason):
     fault = read(sent)
-    assert isinstance(fault, Fault)
+    assert isinstance(fault, SpamdFault)
     assert (fault.status, reason in fault.reason) == (status, True)
 
 

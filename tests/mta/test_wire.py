@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbmilter.mta.wire import (
+from nbmilter.mta.smtp.wire import (
     DataDecoder,
     NextHopError,
     Reply,

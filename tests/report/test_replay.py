@@ -8,8 +8,8 @@ from datetime import datetime
 
 from nbmilter.config import Settings
 from nbmilter.engine import Engine, Lesson, Source
-from nbmilter.envelope import Envelope, Recipient
-from nbmilter.gate import Gate
+from nbmilter.filter.gate import Gate
+from nbmilter.message.envelope import Envelope, Recipient
 from tests.rig.command import run
 from tests.rig.corpora import labelled
 
@@ -26,7 +26,7 @@ async def replay(data_dir):
     distinct = {engine.read(raw := path.read_bytes()).identity: (raw, spam) for path, spam in corpus[:3000]}
     mail = list(distinct.values())
     engine.learn_all(Lesson(*each) for each in mail[:TAUGHT])
-    gate, stop, facts = Gate(engine), asyncio.Event(), []
+    gate, stop, facts = Gate(engine, engine.store), asyncio.Event(), []
     logging = asyncio.create_task(gate.run(stop))
     for number, (raw, spam) in enumerate(mail[TAUGHT : TAUGHT + REPLAYED]):
         now, user = START + (number + 0.5) * 86400 / A_DAY, chance.choice(USERS)

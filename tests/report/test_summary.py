@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from nbmilter.config import Settings
 from nbmilter.config.filtering import Override
 from nbmilter.engine import Engine, Source
-from nbmilter.policy import log_odds
+from nbmilter.engine.verdict import log_odds
 from nbmilter.report.advice import Alternative
 from nbmilter.report.rates import Rate
 from nbmilter.report.summary import Disagreement, summarize
@@ -22,7 +22,7 @@ from tests.rig.site import ANN, BOB
 DAY = 86400
 
 
-class Site:
+class ReportedSite:
     def __init__(self):
         self.engine, self._numbers = Engine.scratch(), itertools.count()
 
@@ -46,7 +46,7 @@ class Site:
 
 @pytest.fixture
 def site():
-    return Site()
+    return ReportedSite()
 
 
 @given(st.integers(0, 1000), st.integers(0, 10**6))

@@ -7,7 +7,7 @@ from tests.rig.mail import ham
 from tests.rig.server import free_port
 
 
-class Host(Daemon):
+class ClusterHost(Daemon):
     def __init__(self, url, maildir):
         self.smtp, self.spamd = free_port(), free_port()
         listen = [

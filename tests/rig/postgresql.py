@@ -12,7 +12,7 @@ from tests.rig.server import ACCOUNT, IS_ROOT, Server, free_port
 AS_OWNER = {"user": ACCOUNT.pw_uid, "group": ACCOUNT.pw_gid, "extra_groups": []} if IS_ROOT else {}
 
 
-class PostgreSQL(Server):
+class PostgreSQLServer(Server):
     stop_signal = signal.SIGINT  # fast shutdown: open connections are cut
 
     def __init__(self):

@@ -3,7 +3,7 @@
 import hashlib
 import time
 
-from nbmilter.envelope import Envelope, Recipient
+from nbmilter.message.envelope import Envelope, Recipient
 from nbmilter.store.quarantine import Copy
 from nbmilter.store.verdicts import LoggedVerdict
 from tests.rig.site import ANN

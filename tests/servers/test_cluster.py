@@ -11,10 +11,10 @@ from nbmilter.engine import Engine, Lesson
 from nbmilter.errors import NbmilterError
 from nbmilter.store import Store
 from nbmilter.store.quarantine import Search
-from tests.rig.cluster import Host, odd
+from tests.rig.cluster import ClusterHost, odd
 from tests.rig.command import run
 from tests.rig.mail import lessons, spam
-from tests.rig.postgresql import PostgreSQL
+from tests.rig.postgresql import PostgreSQLServer
 from tests.rig.server import free_port, wait_for
 from tests.rig.site import read_maildir, send
 
@@ -23,11 +23,11 @@ from tests.rig.site import read_maildir, send
 def cluster(tmp_path_factory):
     maildir = tmp_path_factory.mktemp("mail") / "Maildir"
     with ExitStack() as stack:
-        server = stack.enter_context(PostgreSQL())  # its own, because these tests stop it
+        server = stack.enter_context(PostgreSQLServer())  # its own, because these tests stop it
         url = server.new_database()
         engine = stack.enter_context(Engine(Settings(database=url)))
         engine.learn_all(Lesson(raw, is_spam) for raw, is_spam in lessons())
-        yield server, engine, maildir, [stack.enter_context(Host(url, maildir)) for _ in range(3)]
+        yield server, engine, maildir, [stack.enter_context(ClusterHost(url, maildir)) for _ in range(3)]
 
 
 def delivered(maildir, raw):

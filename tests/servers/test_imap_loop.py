@@ -41,14 +41,14 @@ def site():
         }
         with Daemon(settings, environment={"MASTER_PASSWORD": MASTER_PASSWORD}) as daemon:
             daemon.wait_for(lambda: "Tried on the newest mail" in daemon.log, "the first sync")
-            site = Site(postfix, dovecot, daemon)
+            site = LiveSite(postfix, dovecot, daemon)
             site.until_filed("Junk", mail.spam)
             yield site
             postfix.stop()  # or the daemon would wait for its idle milter connection
             dovecot.kill()
 
 
-class Site:
+class LiveSite:
     def __init__(self, postfix, dovecot, daemon):
         self.postfix, self.dovecot, self.daemon = postfix, dovecot, daemon
         self._numbers = iter(range(1000))

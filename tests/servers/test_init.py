@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from nbmilter.config import load
-from nbmilter.policy import ENOUGH_LESSONS
+from nbmilter.engine.verdict import ENOUGH_LESSONS
 from nbmilter.store import Store
-from nbmilter.users import Users
+from nbmilter.users.addresses import Users
 from tests.rig.daemon import Daemon
 from tests.rig.exim import Exim
 from tests.rig.installation import Installation, append, printed_lines

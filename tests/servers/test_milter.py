@@ -8,7 +8,7 @@ import struct
 import pytest
 
 from nbmilter.engine import Engine
-from nbmilter.mta.milter_wire import TEMPFAIL, packet
+from nbmilter.mta.milter.wire import TEMPFAIL, packet
 from nbmilter.store.quarantine import Search
 from tests.rig import mail, site
 from tests.rig.daemon import Daemon

@@ -8,7 +8,7 @@ import pytest
 
 from nbmilter.config.mta import Listener
 from nbmilter.engine import Engine
-from nbmilter.mta.probe import NextHopError, OpenRelayError, probe
+from nbmilter.mta.smtp.probe import NextHopError, OpenRelayError, probe
 from nbmilter.store.quarantine import Search
 from tests.rig.daemon import Daemon
 from tests.rig.mail import ham, message_id, spam

@@ -13,7 +13,7 @@ from tests.rig import mail
 from tests.rig.daemon import Daemon
 from tests.rig.dovecot import MASTER, MASTER_PASSWORD, PASSWORD
 from tests.rig.postfix import Postfix
-from tests.rig.postgresql import PostgreSQL
+from tests.rig.postgresql import PostgreSQLServer
 from tests.rig.server import PATIENCE, accepts, free_port
 from tests.rig.site import ANN, BOB, CAROL
 from tests.web.office import body_of, link_in
@@ -156,7 +156,7 @@ def test_health_follows_the_database():
             return error.code
 
     url, web = f"http://127.0.0.1:{port}/health", {"address": f"127.0.0.1:{port}", "password": "admin-secret"}
-    with PostgreSQL() as database, Daemon({"database": database.new_database(), "web": web}) as daemon:
+    with PostgreSQLServer() as database, Daemon({"database": database.new_database(), "web": web}) as daemon:
         daemon.wait_for(lambda: accepts(port), "the web interface")
         assert status() == 200
         database.stop()

@@ -6,9 +6,10 @@ import tempfile
 from pathlib import Path
 
 from nbmilter.engine import Engine, Lesson
-from nbmilter.envelope import Envelope, Recipient
-from nbmilter.gate import Gate
-from nbmilter.store import schema, transfer
+from nbmilter.filter.gate import Gate
+from nbmilter.message.envelope import Envelope, Recipient
+from nbmilter.store import transfer
+from nbmilter.store.sql import schema
 from tests.rig.mail import ham, lessons, spam
 from tests.rig.site import ANN, BOB
 
@@ -17,7 +18,7 @@ FOLDER = Path(__file__).with_name("databases")
 
 async def filter_and_hold(engine, raw):
     """Log a verdict for Ann and for Bob, and hold both copies."""
-    gate = Gate(engine)
+    gate = Gate(engine, engine.store)
     judgement = await gate.judge(raw, Envelope("s\udcff@x.test", (Recipient(ANN), Recipient(BOB))))
     await gate.hold(judgement, judgement.decisions)
     gate.record(judgement)

@@ -5,8 +5,9 @@ import lzma
 import pytest
 
 from nbmilter.engine import Engine, repair
-from nbmilter.store import schema, transfer
+from nbmilter.store import transfer
 from nbmilter.store.quarantine import Search
+from nbmilter.store.sql import schema
 from tests.rig.mail import ham, spam
 from tests.rig.site import ANN, BOB
 from tests.store.formats import FOLDER
@@ -18,7 +19,7 @@ def test_a_site_of_each_format_keeps_its_lessons_verdicts_and_held_mail(number, 
     with transfer.opened_backup(tmp_path / "old", tmp_path) as old:
         transfer.copy(old, store.database)
     with Engine(settings) as engine:
-        # This also fails when features change and `features.VERSION` does not.
+        # This also fails when features change and `hashing.VERSION` does not.
         assert repair.faults(engine.store, settings) == []
         assert [engine.check(raw).label for raw in (ham(2), spam(2))] == ["ham", "spam"]
         assert [engine.check(ham(2, sender="shop@ads.example"), user).label for user in (ANN, BOB)] == [

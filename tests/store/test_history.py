@@ -3,7 +3,7 @@ import time
 from nbmilter.engine import Engine, Source
 from nbmilter.report.summary import summarize
 from nbmilter.report.words import telling_words
-from nbmilter.store.history import History
+from nbmilter.store.lessons.history import History
 from nbmilter.store.selection import Selection
 from tests.rig.mail import ham, spam
 from tests.rig.records import hold, logged

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from nbmilter.config.model import ModelSettings
 from nbmilter.config.storage import Retention
-from nbmilter.engine import Engine, Lesson, Outcome, Source, expiry, repair
+from nbmilter.engine import Engine, Lesson, Outcome, Source, repair
+from nbmilter.engine.learning import expiry
 from nbmilter.errors import SettingsError, StoreError
 from nbmilter.store import Store
 from nbmilter.store.selection import Selection
@@ -82,9 +83,9 @@ def test_forgetting_restores_every_score_exactly_in_other_processes_too(engine, 
 def test_lessons_that_built_on_forgotten_ones_are_weighed_again(engine):
     engine.learn_all(Lesson(odd(n), True, ANN, Source.FOLDER) for n in range(12))
     engine.learn(odd(99), spam=True)
-    with_anns = live(engine)[-1].prior
+    with_anns = live(engine)[-1].score_before
     engine.forget(user=ANN)
-    assert live(engine)[-1].prior != with_anns
+    assert live(engine)[-1].score_before != with_anns
     assert repair.faults(engine.store, engine.settings) == []
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from nbmilter.config.storage import Retention
-from nbmilter.envelope import Envelope, Recipient
 from nbmilter.errors import NbmilterError, StoreError
+from nbmilter.message.envelope import Envelope, Recipient
 from nbmilter.store import Store
 from nbmilter.store.quarantine import CLAIM_SECONDS, Copy, NotHeldError, Search
 from tests.rig.records import hold

@@ -9,12 +9,12 @@ from nbmilter.engine import Engine, Lesson
 from nbmilter.store import transfer
 from tests.rig.command import run
 from tests.rig.mail import ham, lessons, spam
-from tests.store.test_transfer import Site
+from tests.store.test_transfer import StoredSite
 
 
 @pytest.fixture
 def site(tmp_path, settings):
-    site = Site(tmp_path / "site", settings.database)
+    site = StoredSite(tmp_path / "site", settings.database)
     with site.open() as engine:
         engine.learn_all(Lesson(raw, is_spam) for raw, is_spam in lessons(10))
     site.run("backup", tmp_path / "backup")

@@ -13,7 +13,7 @@ from tests.rig.site import ANN, BOB
 from tests.store.formats import filter_and_hold
 
 
-class Site:
+class StoredSite:
     def __init__(self, folder, database=None):
         folder.mkdir(exist_ok=True)
         self.folder = folder
@@ -46,7 +46,7 @@ class Site:
 
 @pytest.fixture
 async def site(tmp_path, settings):
-    site = Site(tmp_path / "site", settings.database)
+    site = StoredSite(tmp_path / "site", settings.database)
     with site.open() as engine:
         engine.learn_all(Lesson(raw, is_spam) for raw, is_spam in lessons())
         engine.learn(ham(7), spam=True, user=ANN)

@@ -12,11 +12,11 @@ import msgspec
 from nbmilter.config import Settings
 from nbmilter.engine import Engine
 from nbmilter.engine.engine import GTUBE
-from nbmilter.envelope import Envelope, Recipient
-from nbmilter.gate import Gate
+from nbmilter.filter.gate import Gate
+from nbmilter.message.envelope import Envelope, Recipient
+from nbmilter.quarantine.digests import Digests
 from nbmilter.store.quarantine import Search
 from nbmilter.web import service
-from nbmilter.web.digests import Digests
 from tests.rig import mail
 from tests.rig.server import accepts, free_port, wait_for
 from tests.rig.site import ANN, SENDER, read_maildir
@@ -69,13 +69,13 @@ class Office:
         settings = {"data_dir": str(folder / "data"), "quarantine": True} | changes
         self.engine = Engine(msgspec.convert(settings | {"web": web}, Settings))
         self.quarantine = self.engine.store.quarantine
-        self.digests = Digests(self.engine)
+        self.digests = Digests(self.engine, self.engine.store)
         self._stop, self._visitors, self._count = asyncio.Event(), [], 0
 
     async def start(self):
         web = self.engine.settings.web
         self._serving = asyncio.create_task(
-            service.serve(self.engine, web, self._stop) if web else self._stop.wait()
+            service.serve(self.engine, self.engine.store, web, self._stop) if web else self._stop.wait()
         )
         if web:
             await asyncio.to_thread(wait_for, lambda: self._serving.done() or accepts(self.port))
@@ -108,7 +108,7 @@ class Office:
         raw = raw or mail.spam(self._count, **{"body": GTUBE.decode()} | parts)
         placement, route = ("relay", route) if route else ("maildir", str(self.maildir))
         envelope = Envelope(sender, (Recipient(to),), placement=placement, route=route)
-        before, gate, flush = self.held(), Gate(self.engine), asyncio.Event()
+        before, gate, flush = self.held(), Gate(self.engine, self.engine.store), asyncio.Event()
         judgement = await gate.judge(raw, envelope)
         await gate.hold(judgement, judgement.decisions, reason)
         gate.record(judgement)

@@ -4,13 +4,13 @@ from html import unescape
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.reports import fill
 from nbmilter.report.rates import percent
+from nbmilter.report.rendering import chance
 from nbmilter.report.summary import summarize
 from nbmilter.store.selection import Selection
 from nbmilter.store.sync import Progress
-from nbmilter.web.rendering import chance
 from tests.rig import mail
+from tests.rig.large_site import fill
 from tests.rig.site import ANN, BOB
 from tests.web.office import METRICS_TOKEN
 

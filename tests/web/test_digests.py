@@ -5,9 +5,9 @@ import pytest
 from click.testing import CliRunner
 
 from nbmilter.cli import cli
-from nbmilter.envelope import Envelope, Recipient
+from nbmilter.message.envelope import Envelope, Recipient
+from nbmilter.quarantine.letter import address_of
 from nbmilter.store.quarantine import Copy
-from nbmilter.web.letter import address_of
 from tests.rig import mail
 from tests.rig.daemon import Daemon
 from tests.rig.scripted import ScriptedHop

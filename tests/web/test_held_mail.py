@@ -4,7 +4,7 @@ import re
 from html import unescape
 from html.parser import HTMLParser
 
-from nbmilter.store.history import History
+from nbmilter.store.lessons.history import History
 from tests.rig import mail
 from tests.rig.server import free_port
 from tests.rig.site import ANN, BOB

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from nbmilter.config.web import WebSettings
 from nbmilter.errors import NbmilterError
+from nbmilter.users.tokens import Signer
 from nbmilter.web import service, throttle
 from nbmilter.web.routes import ROUTES
-from nbmilter.web.tokens import Signer
 from tests.rig.server import free_port
 from tests.rig.site import ANN
 from tests.web.office import PASSWORD, link_in

@@ -4,17 +4,17 @@ from importlib.resources import files
 
 from aiohttp import web
 
-from nbmilter import plots
-from nbmilter.web.visit import Visit
+from nbmilter.report import plots
+from nbmilter.web.request import PageRequest
 
 _CACHED = {"Cache-Control": "max-age=3600"}
 
 
-def style(_: Visit) -> web.Response:
+def style(_: PageRequest) -> web.Response:
     return web.Response(text=str(plots.STYLE) + _read("style.css"), content_type="text/css", headers=_CACHED)
 
 
-def icon(_: Visit) -> web.Response:
+def icon(_: PageRequest) -> web.Response:
     return web.Response(text=_read("icon.svg"), content_type="image/svg+xml", headers=_CACHED)
 
 

@@ -7,28 +7,28 @@ from aiohttp import web
 from markupsafe import Markup
 
 from nbmilter.config.filtering import Rules
-from nbmilter.plots import Axis, Series, bar_chart, histogram, line_chart, percent
-from nbmilter.policy import log_odds
+from nbmilter.engine.verdict import log_odds
+from nbmilter.report.plots import Axis, Series, bar_chart, histogram, line_chart, percent
 from nbmilter.report.rates import Rate
 from nbmilter.report.summary import Scores, summarize
 from nbmilter.report.trend import Trend
 from nbmilter.report.words import telling_words
 from nbmilter.web.pages.periods import chosen_period, chosen_selection
-from nbmilter.web.visit import Visit
+from nbmilter.web.request import PageRequest
 
 
-def show(visit: Visit) -> web.Response:
-    engine, selection = visit.engine, chosen_selection(visit)
-    summary = summarize(engine.store, engine.settings, selection)
+def show(request: PageRequest) -> web.Response:
+    engine, selection = request.engine, chosen_selection(request)
+    summary = summarize(request.store, engine.settings, selection)
     rules = engine.policy.rules(selection.user or f"@{selection.domain or ''}")
     trend = summary.trend
-    return visit.page(
+    return request.page(
         "dashboard.html",
         summary=summary,
-        words=telling_words(engine.store, selection),
+        words=telling_words(request.store, selection),
         charts=trend.points and (_volume(trend), _mistakes(trend), _scores(summary.scores, rules)),
-        period=chosen_period(visit),
-        scope={"user": visit.text("user"), "who": visit.text("who")},
+        period=chosen_period(request),
+        scope={"user": request.text("user"), "who": request.text("who")},
         settings=engine.settings,
     )
 

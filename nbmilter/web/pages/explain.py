@@ -2,18 +2,22 @@
 
 from aiohttp import web
 
-from nbmilter.message.kind import why_unreadable
-from nbmilter.web.visit import Visit
+from nbmilter.mailfiles.kind import why_unreadable
+from nbmilter.web.request import PageRequest
 
 _MOST_ECHOED = 200_000  # characters of pasted text that are put back in the box, for editing
 
 
-def form(visit: Visit) -> web.Response:
-    return visit.page("explain.html", explanation=None, error="", pasted="", user="")
+def form(request: PageRequest) -> web.Response:
+    return request.page("explain.html", explanation=None, error="", pasted="", user="")
 
 
-def result(visit: Visit) -> web.Response:
-    pasted, upload, user = visit.entered("message"), visit.form.get("file"), visit.entered("user").strip()
+def result(request: PageRequest) -> web.Response:
+    pasted, upload, user = (
+        request.entered("message"),
+        request.form.get("file"),
+        request.entered("user").strip(),
+    )
     raw = upload if isinstance(upload, bytes) and upload else pasted.lstrip().encode(errors="replace")
     explanation, error = None, ""
     if not raw.strip():
@@ -21,8 +25,8 @@ def result(visit: Visit) -> web.Response:
     elif reason := why_unreadable(raw):
         error = f"That is {reason}"
     else:
-        explanation = visit.engine.explain(raw, user)
-    return visit.page(
+        explanation = request.engine.explain(raw, user)
+    return request.page(
         "explain.html",
         status=400 if error else 200,
         explanation=explanation,

@@ -11,35 +11,35 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from nbmilter.errors import StoreError
 from nbmilter.report.summary import Summary, summarize
 from nbmilter.store.selection import Selection
-from nbmilter.web.tokens import same
-from nbmilter.web.visit import Visit
+from nbmilter.users.tokens import same
+from nbmilter.web.request import PageRequest
 
 log = logging.getLogger(__name__)
 
 _WEEK = 7 * 86400  # people take days to correct a mistake
 
 
-def health(visit: Visit) -> web.Response:
+def health(request: PageRequest) -> web.Response:
     """Needs no login, so it tells nothing but yes or no."""
     try:
-        visit.engine.store.ledger.head()
+        request.store.ledger.head()
     except StoreError as error:
         log.error("web: the health check failed: %s", error)
         return web.Response(status=503, text="the database is not answering\n")
     return web.Response(text="ok\n")
 
 
-def metrics(visit: Visit) -> web.Response:
-    token = visit.site.settings.metrics_token
-    attempt = visit.site.metrics_throttle.begin(visit.client, visit.client, visit.now)
+def metrics(request: PageRequest) -> web.Response:
+    token = request.site.settings.metrics_token
+    attempt = request.site.metrics_throttle.begin(request.client, request.client, request.now)
     if attempt is None:
         return web.Response(status=429, text="Too many wrong tokens. Try again later.\n")
-    if not (token and same(visit.headers.get("Authorization", ""), f"Bearer {token}")):
+    if not (token and same(request.headers.get("Authorization", ""), f"Bearer {token}")):
         advice = "Set web.metrics_token, and send it as a bearer token.\n"
         return web.Response(status=401, text=advice, headers={"WWW-Authenticate": "Bearer"})
-    visit.site.metrics_throttle.forgive(attempt)
-    store = visit.engine.store
-    week = summarize(store, visit.engine.settings, Selection(since=visit.now - _WEEK))
+    request.site.metrics_throttle.forgive(attempt)
+    store = request.store
+    week = summarize(store, request.engine.settings, Selection(since=request.now - _WEEK))
     body = generate_latest(_Figures(store.verdicts.totals(), week))
     return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from nbmilter.report.summary import summarize
 from nbmilter.web.pages.periods import chosen_period, chosen_selection
-from nbmilter.web.visit import PAGE_ROWS, Visit
+from nbmilter.web.request import PAGE_ROWS, PageRequest
 
 COUNTS = {
     "messages": "Messages",
@@ -19,19 +19,19 @@ COUNTS = {
 }
 
 
-def listing(visit: Visit) -> web.Response:
-    summary = summarize(visit.engine.store, visit.engine.settings, chosen_selection(visit))
-    wanted, order = visit.text("q").lower(), visit.text("order")
+def listing(request: PageRequest) -> web.Response:
+    summary = summarize(request.store, request.engine.settings, chosen_selection(request))
+    wanted, order = request.text("q").lower(), request.text("order")
     rows = [row for row in summary.users if wanted in row.user]
     if order in COUNTS:
         rows.sort(key=attrgetter(order), reverse=True)
     elif order == "user":
         rows.sort(key=attrgetter("user"))
-    return visit.page(
+    return request.page(
         "users.html",
-        rows=rows[visit.offset : visit.offset + PAGE_ROWS],
+        rows=rows[request.offset : request.offset + PAGE_ROWS],
         total=len(rows),
         counts=COUNTS,
         has_sync=summary.sync.accounts > 0,
-        filters={"q": wanted, "order": order, "period": chosen_period(visit)},
+        filters={"q": wanted, "order": order, "period": chosen_period(request)},
     )

@@ -1,0 +1,80 @@
+"""What a lesson is, and which of two lessons about one message stands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nbmilter.engine.reading import Reading
+from nbmilter.store.lessons.ledger import LessonRow, Rank, Standing
+
+
+class Source(StrEnum):
+    """What a person did."""
+
+    COMMAND = "command"  # `learn`, spamd's TELL or the library; a correction when it names a user
+    RELEASED = "released"  # from quarantine
+    MOVED = "moved"  # into or out of Junk
+    ANSWERED = "answered"
+    ARCHIVED = "archived"
+    JUNK = "junk"  # found in Junk, where we did not put it
+    FOLDER = "folder"  # found in a folder that is dedicated to spam or ham
+    READ = "read"  # read and left where it was
+
+
+class Outcome(StrEnum):
+    LEARNT = "learnt"
+    RELABELLED = "relabelled"  # it replaced the same user's other label
+    KNOWN = "known"  # the same user has taught it already
+    OVERRULED = "overruled"  # a stronger lesson says otherwise, it was forgotten, or it is our own digest
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    raw: bytes | Reading  # a message as stored, or `Engine.read`'s result for it
+    spam: bool
+    user: str = ""  # "" is the site's admin
+    source: Source = Source.COMMAND
+    received: float | None = None  # when the message arrived, if that is known
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    outcome: Outcome
+    spam: bool
+    score: float  # the site's log-odds just before this lesson
+    trained: bool  # whether the site then had enough lessons for that score to count
+
+
+ASKED_FOR = (Source.COMMAND, Source.RELEASED)  # as opposed to found by a sync
+
+
+def rank_of(source: Source, owner: str) -> Rank:
+    if source is Source.READ:
+        return Rank.WEAK
+    if owner and source in (*ASKED_FOR, Source.MOVED):
+        return Rank.CORRECTION
+    return Rank.ORDINARY
+
+
+def weigh_against(
+    earlier: Sequence[LessonRow], owner: str, spam: bool, source: Source
+) -> tuple[Outcome, list[LessonRow]]:
+    """Decide a new lesson's fate from the others about its message. Also return those that it displaces."""
+    rank = rank_of(source, owner)
+    live = [row for row in earlier if row.standing == Standing.LIVE]
+    opposed = [row for row in live if row.spam != spam]
+    if rank is Rank.WEAK and any(row.rank == Rank.CORRECTION for row in opposed):
+        return Outcome.OVERRULED, []
+    outvoted = [
+        row for row in opposed if rank is Rank.CORRECTION and row.rank == Rank.WEAK and row.owner != owner
+    ]
+    own = max((row for row in earlier if row.owner == owner), default=None)
+    if own is None or own.standing in (Standing.REPLACED, Standing.EXPIRED):
+        return Outcome.LEARNT, outvoted
+    if own.standing == Standing.FORGOTTEN:
+        # A sync keeps finding the message where it was. Only a new decision teaches it again.
+        anew = source in ASKED_FOR or (source is Source.MOVED and own.spam != spam)
+        return (Outcome.LEARNT, outvoted) if anew else (Outcome.OVERRULED, [])
+    if own.spam == spam:
+        return (Outcome.LEARNT, [own, *outvoted]) if rank > own.rank else (Outcome.KNOWN, [])
+    return (Outcome.RELABELLED, [own, *outvoted]) if rank >= own.rank else (Outcome.OVERRULED, [])

@@ -1,0 +1,1 @@
+"""Logs in to IMAP accounts and reads them. It knows nothing of lessons."""

@@ -1,0 +1,1 @@
+"""Mail as people keep it on disk: a path to its messages."""

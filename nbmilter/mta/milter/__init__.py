@@ -1,0 +1,1 @@
+"""The milter protocol, by which Postfix asks about mail that it keeps."""

@@ -1,0 +1,1 @@
+"""The ledger of lessons, and the questions that are asked of it."""

@@ -1,0 +1,1 @@
+"""What the operating system provides: other programs, forked processes and listening sockets."""

@@ -1,0 +1,1 @@
+"""Who is behind an address, and the rules that apply to them."""

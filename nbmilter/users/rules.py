@@ -1,0 +1,39 @@
+"""The rules in force for a user: their own over their domain's, and those over the site's."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from nbmilter.config import Settings
+from nbmilter.config.filtering import Override, Rules
+
+
+def is_listed(address: str, entries: tuple[str, ...]) -> bool:
+    """Say whether the address, its domain or a parent domain is among the lower-case entries."""
+    domain = "." + address.rpartition("@")[2]
+    return any(address == entry or domain.endswith("." + entry.removeprefix("@")) for entry in entries)
+
+
+class Policy:
+    def __init__(self, settings: Settings, mailbox: Callable[[str], str]) -> None:
+        """`mailbox` gives the one name of a user whom the settings may spell in several ways."""
+        site = Rules(**{name: getattr(settings, name) for name in Rules.__struct_fields__})
+        self._site = _overridden(site, Override())
+        self._rules = {
+            "@" + domain.lower().removeprefix("@"): _overridden(self._site, override)
+            for domain, override in settings.domains.items()
+        }
+        for name, override in settings.users.items():
+            user = mailbox(name)
+            self._rules[user] = _overridden(self.rules(user), override)
+
+    def rules(self, user: str) -> Rules:
+        """Return the rules for a lower-case address: the user's, else the domain's, else the site's."""
+        return self._rules.get(user) or self._rules.get("@" + user.rpartition("@")[2], self._site)
+
+
+def _overridden(rules: Rules, override: Override) -> Rules:
+    changes = {name: value for name, value in msgspec.structs.asdict(override).items() if value is not None}
+    for name in ("allow", "block"):
+        changes[name] = tuple(entry.lower() for entry in getattr(rules, name) + changes[name])
+    return msgspec.structs.replace(rules, **changes)
