@@ -11,13 +11,13 @@ from typing import Self
 from nbmilter.bayes.model import Model
 from nbmilter.config import Settings, load
 from nbmilter.engine import repair
-from nbmilter.engine.learning import expiry
 from nbmilter.engine.learning.addresses import mailbox_at, teacher_at
 from nbmilter.engine.learning.lesson import ASKED_FOR, Lesson, Outcome, Result, Source
 from nbmilter.engine.learning.teacher import PreparedLesson, Teacher
 from nbmilter.engine.profiles import Profile, Profiles
 from nbmilter.engine.reading import Reading
 from nbmilter.engine.replica import Replica
+from nbmilter.engine.upkeep import expire_all
 from nbmilter.engine.verdict import Verdict, decide, log_odds
 from nbmilter.errors import NbmilterError
 from nbmilter.message.headers import Arrival, as_arrived
@@ -34,7 +34,6 @@ GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 _CERTAIN = 40.0  # log-odds beyond any threshold
 _BATCH = 500  # lessons in one transaction; other writers wait for about a tenth of a second
 _BULK = 50  # new lessons after which the pool is rehearsed
-_UPKEEP_LEASE = 150.0  # seconds; upkeep runs each minute
 
 
 @dataclass(frozen=True, slots=True)
@@ -257,15 +256,9 @@ class Engine:
 
     def upkeep(self, now: float | None = None) -> None:
         """Expire old lessons, verdicts and held spam. Of several hosts, one at a time does it."""
-        now = self.clock() if now is None else now
-        if not self.store.leases.take("upkeep", _UPKEEP_LEASE):
-            return
-        self.store.verdicts.expire(now, self.settings.keep)
-        self.store.quarantine.expire(now)
-        self.store.sync.expire(now)
-        expiry.expire(self.store, self._teacher, self.settings.keep, now)
-        self.refresh()
-        self.checkpoint()
+        if expire_all(self.store, self._teacher, self.settings.keep, self.clock() if now is None else now):
+            self.refresh()
+            self.checkpoint()
 
 
 def _size(item: tuple[Lesson, str]) -> int:

@@ -80,8 +80,7 @@ class StepRow(NamedTuple):
 
 
 _HEAD = [field.name for field in fields(Head)]
-_COLUMNS = [name.replace("score_before", "prior") for name in LessonRow._fields]  # as format 1 spells it
-_LESSONS = f"SELECT {', '.join(_COLUMNS)} FROM lessons"
+_LESSONS = f"SELECT {', '.join(LessonRow._fields)} FROM lessons"
 _STEPS = f"SELECT {', '.join(StepRow._fields)} FROM steps"
 _REHEARSABLE = "FROM lessons JOIN extracts ON lesson = id WHERE standing = 'live' AND strength >= 1"
 
@@ -103,7 +102,7 @@ class Ledger:
     # Lessons
 
     def add_lessons(self, lessons: Sequence[LessonRow]) -> None:
-        self._database.execute_many(insert("lessons", _COLUMNS), lessons)
+        self._database.execute_many(insert("lessons", LessonRow._fields), lessons)
 
     def set_standing(self, ids: Iterable[int], standing: Standing, position: int) -> None:
         self._database.execute_many(
@@ -113,7 +112,8 @@ class Ledger:
 
     def set_scores_before(self, scores: dict[int, float]) -> None:
         self._database.execute_many(
-            "UPDATE lessons SET prior = ? WHERE id = ?", [(score, lesson) for lesson, score in scores.items()]
+            "UPDATE lessons SET score_before = ? WHERE id = ?",
+            [(score, lesson) for lesson, score in scores.items()],
         )
 
     def about(self, messages: Sequence[str]) -> list[LessonRow]:
@@ -138,7 +138,7 @@ class Ledger:
     def newest(self, skip: int, most: int) -> list[Row]:
         """Return (id, score_before, spam, rank, strength) of the newest live lessons, oldest first."""
         return self._database.query(
-            "SELECT id, prior, spam, rank, strength FROM lessons WHERE standing = 'live' "
+            "SELECT id, score_before, spam, rank, strength FROM lessons WHERE standing = 'live' "
             "ORDER BY id DESC LIMIT ? OFFSET ?",
             (most, skip),
         )[::-1]
@@ -161,7 +161,7 @@ class Ledger:
             f"{_LESSONS} WHERE standing = 'live' AND spam = ? "
             "AND learnt < CASE WHEN rank = 2 THEN ? ELSE ? END AND id NOT IN ("
             " SELECT id FROM lessons WHERE standing = 'live' AND spam = 0 AND strength > 0"
-            " ORDER BY prior DESC, id DESC LIMIT ?) ORDER BY rank / 2, id LIMIT ?",
+            " ORDER BY score_before DESC, id DESC LIMIT ?) ORDER BY rank / 2, id LIMIT ?",
             (spam, corrections_before, before, 0 if spam else spare, most),
         )
         return [LessonRow(*row) for row in rows]

@@ -10,7 +10,7 @@ class SenderHistory:
     def corrections(self, owner: str, most: int) -> list[Row]:
         """Return (spam, learnt, score_before, four origin keys, sketch) of the newest, oldest first."""
         return self._database.query(
-            "SELECT spam, learnt, prior, list_mark, sender_mark, route_mark, verified_mark, sketch "
+            "SELECT spam, learnt, score_before, list_mark, sender_mark, route_mark, verified_mark, sketch "
             "FROM lessons WHERE owner = ? AND rank = 2 AND standing = 'live' ORDER BY id DESC LIMIT ?",
             (owner, most),
         )[::-1]

@@ -7,7 +7,7 @@ from pathlib import Path
 from nbmilter.errors import StoreError
 from nbmilter.store.sql.database import Database
 
-FORMAT = 1
+FORMAT = 2
 
 
 def version(database: Database) -> int:

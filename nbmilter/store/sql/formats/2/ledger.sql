@@ -1,0 +1,1 @@
+ALTER TABLE lessons RENAME COLUMN prior TO score_before;
