@@ -4,31 +4,23 @@ Two columns of counts, and sums of their smoothed log ratios. docs/model.md deri
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterable
-from itertools import accumulate, pairwise
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nbmilter.bayes.classifier import Weight
+from nbmilter.bayes.pooling import DISCOUNT, FEW_FEATURES, Grouped, Pooling
 
 UNIT = 1024  # counts are in fixed point, so that a lesson can be taken out exactly
 SMOOTHING = 2.0  # added to both counts: an unseen feature says nothing, a rare one little
 
-# Features of one group are correlated, so n of them count as only n ** (1 - DISCOUNT) independent ones.
-DISCOUNT = 0.75
-FEW_FEATURES = 35  # added to n, so that a handful of features cannot speak as loudly as a whole text
 GAIN = 5.5  # makes a score of 1 about as sure as log-odds of 1, while learning
 # A young model's scores are shrunk, by (steps / (steps + MATURE_STEPS)) ** MATURING: it has seen too
 # little to be sure, and a low score also makes it learn from more of its lessons.
 MATURE_STEPS = 300
 MATURING = 0.4
 _FIRST_STEPS = 10
-# A group's score is drawn this far toward that of its most spam-like opening. Spam puts its offer first
-# and its padding last.
-OPENING_SHARE = 0.65
 
 # Each group learns mostly from its own error, so that the others can stand in when one is fooled.
 OWN_ERROR_SHARE = 0.65
@@ -51,23 +43,13 @@ HAM_WEIGHT = 1.2  # offsets the lean toward spam that heeding the opening brings
 _STEPS, _CONTRADICTIONS = -1, -2  # rows of `counts` after the slots
 
 
-class Grouped(Protocol):
-    """Distinct slots; segment i is slots[bounds[i]:bounds[i + 1]]. A group is one or more segments."""
-
-    @property
-    def slots(self) -> NDArray[np.uint32]: ...
-
-    @property
-    def bounds(self) -> list[int]: ...
-
-
 class WeightedBayes:
     rehearses = True
 
     def __init__(self, slot_bits: int, layout: Iterable[tuple[int, float]]) -> None:
         """`layout` gives each group's number of segments and its weight."""
         segments, self._group_weights = zip(*layout, strict=True)
-        self._spans = list(pairwise(accumulate(segments, initial=0)))
+        self._pooling = Pooling(segments)
         # Columns are ham and spam. Two rows of tallies follow the slots.
         self.counts = np.zeros(((1 << slot_bits) + 2, 2), np.int32)
 
@@ -84,17 +66,11 @@ class WeightedBayes:
         )
 
     def contributions(self, features: Grouped) -> NDArray[np.float64]:
-        ratios, bounds = self._log_ratios(features).astype(float), features.bounds
+        ratios = self._log_ratios(features).astype(float)
+        weights = np.repeat(self._group_weights, self._pooling.sizes(features))
         scale = self._group_scores(features)[1] * self._gain()
-        shares = np.zeros(len(ratios))
-        for (first, last), group_weight in zip(self._spans, self._group_weights, strict=True):
-            start, ends = bounds[first], [end for end in bounds[first + 1 : last + 1] if end > bounds[first]]
-            if ends:
-                opening = max(ends, key=lambda end: ratios[start:end].sum() * _discount(end - start))
-                for end, share in ((opening, OPENING_SHARE), (ends[-1], 1 - OPENING_SHARE)):
-                    shares[start:end] += scale * group_weight * share * _discount(end - start)
-        shares *= ratios
-        return shares
+        contributions: NDArray[np.float64] = scale * weights * self._pooling.shares(ratios, features) * ratios
+        return contributions
 
     def weigh(
         self,
@@ -120,7 +96,7 @@ class WeightedBayes:
         step = UNIT * STEP * strength * max(trust, least_trust) * (1 if spam else HAM_WEIGHT)
         shared_error = (1 - OWN_ERROR_SHARE) * _logistic(-side * (score + class_bias))
         weights = []
-        for own, size in zip(scores, self._sizes(features), strict=True):
+        for own, size in zip(scores, self._pooling.sizes(features), strict=True):
             error = shared_error + OWN_ERROR_SHARE * _logistic(-side * (OWN_SHARPNESS * own + class_bias))
             # The power makes a lesson move the score of a short text as far as that of a long one.
             weights.append(round(step * error * (size + FEW_FEATURES) ** (DISCOUNT - 1)))
@@ -129,7 +105,7 @@ class WeightedBayes:
     def add(self, features: Grouped, spam: bool, weight: Weight) -> None:
         if weight:
             column, amounts = self.counts[:, int(spam)], np.array(weight, np.int32)
-            np.add.at(column, features.slots, amounts[:_CONTRADICTIONS].repeat(self._sizes(features)))
+            np.add.at(column, features.slots, amounts[:_CONTRADICTIONS].repeat(self._pooling.sizes(features)))
             column[_CONTRADICTIONS:] += amounts[_CONTRADICTIONS:]
 
     def _trust(self, margin: float, lessons: int) -> tuple[float, float]:
@@ -148,9 +124,6 @@ class WeightedBayes:
         steps = self._tally(_STEPS) + _FIRST_STEPS
         return GAIN * math.pow(steps / (steps + MATURE_STEPS), MATURING)
 
-    def _sizes(self, features: Grouped) -> list[int]:
-        return [features.bounds[last] - features.bounds[first] for first, last in self._spans]
-
     def _log_ratios(self, features: Grouped) -> NDArray[np.float32]:
         counts = self.counts.take(features.slots, axis=0).astype(np.float32)
         counts += SMOOTHING * UNIT
@@ -159,26 +132,12 @@ class WeightedBayes:
 
     def _group_scores(self, features: Grouped) -> tuple[list[float], float]:
         """Each group's own score, and the factor on their sum: it is larger when few groups have a say."""
-        bounds = features.bounds
-        sums = np.add.reduceat(self._log_ratios(features), bounds[: bisect_left(bounds, bounds[-1])]).tolist()
-        scores, squared_weights, gain = [], 0.1, self._gain()
-        for (first, last), group_weight in zip(self._spans, self._group_weights, strict=True):
-            start = end = bounds[first]
-            total, whole, opening = 0.0, 0.0, -math.inf
-            for segment in range(first, last):
-                if bounds[segment + 1] > end:
-                    end = bounds[segment + 1]
-                    total += sums[segment]
-                    whole = total * gain * (end - start + FEW_FEATURES) ** -DISCOUNT
-                    if whole > opening:
-                        opening = whole
-            scores.append(whole + OPENING_SHARE * (opening - whole) if end > start else 0.0)
-            squared_weights += group_weight * group_weight * (end - start) / (end - start + 10)
+        gain = self._gain()
+        scores = [gain * score for score in self._pooling.scores(self._log_ratios(features), features)]
+        squared_weights = 0.1
+        for group_weight, size in zip(self._group_weights, self._pooling.sizes(features), strict=True):
+            squared_weights += group_weight * group_weight * size / (size + 10)
         return scores, squared_weights**-0.5
-
-
-def _discount(size: int) -> float:
-    return math.pow(size + FEW_FEATURES, -DISCOUNT)
 
 
 def _logistic(log_odds: float) -> float:
