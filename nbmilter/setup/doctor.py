@@ -6,20 +6,18 @@ import re
 import socket
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from nbmilter.config import Settings
 from nbmilter.config.mta import Address
-from nbmilter.engine.verdict import ENOUGH_LESSONS
 from nbmilter.errors import NbmilterError
 from nbmilter.imap.client.checks import check_logins
 from nbmilter.mta.smtp.probe import PROBE_SECONDS, OpenRelayError, probe
 from nbmilter.setup.findings import Finding
+from nbmilter.setup.model_checks import check_model
 from nbmilter.setup.postfix_checks import check_postfix
-from nbmilter.store import Store
 from nbmilter.store.site import DATABASE_FILE
 from nbmilter.users.addresses import Users
 
@@ -37,7 +35,7 @@ def examine(settings: Settings, config: Path | None) -> Iterator[Finding]:
         "aliases": _aliases,
         "allow list": _allow_lists,
         "imap": _imap,
-        "model": _model,
+        "model": check_model,
     }
     for topic, check in checks.items():
         yield from _attempt(topic, partial(check, settings))
@@ -174,20 +172,3 @@ def _imap(settings: Settings) -> Iterator[Finding]:
     yield from (Finding("fault", "imap", problem) for problem in problems)
     if settings.imap and not problems:
         yield Finding("ok", "imap", "The logins work.")
-
-
-def _model(settings: Settings) -> Iterator[Finding]:
-    ham = spam = 0
-    if settings.database or Path(settings.data_dir, DATABASE_FILE).exists():
-        with closing(Store.open(settings)) as store:
-            head = store.ledger.head()
-        ham, spam = head.ham, head.spam
-    learnt = f"It has learnt {ham:,} ham and {spam:,} spam"
-    if min(ham, spam) >= ENOUGH_LESSONS:
-        yield Finding("ok", "model", f"{learnt}.")
-    else:
-        fix = "Wait for the IMAP sync, or use" if settings.imap else "Set up `imap`, or use"
-        needs = f"and tags nothing until it has {ENOUGH_LESSONS} of each"
-        yield Finding("warning", "model", f"{learnt}, {needs}. {fix} `nbmilter learn`.")
-    if settings.dry_run:
-        yield Finding("warning", "dry run", "Mail is only scored. Set `dry_run: false` to have spam tagged.")
