@@ -46,9 +46,9 @@ _STEPS, _CONTRADICTIONS = -1, -2  # rows of `counts` after the slots
 class WeightedBayes:
     rehearses = True
 
-    def __init__(self, slot_bits: int, layout: Iterable[tuple[int, float]]) -> None:
-        """`layout` gives each group's number of segments and its weight."""
-        segments, self._group_weights = zip(*layout, strict=True)
+    def __init__(self, slot_bits: int, layout: Iterable[tuple[int, float, bool]]) -> None:
+        """`layout` gives each group's number of segments, its weight, and whether it is of the route."""
+        segments, self._group_weights, _ = zip(*layout, strict=True)
         self._pooling = Pooling(segments)
         # Columns are ham and spam. Two rows of tallies follow the slots.
         self.counts = np.zeros(((1 << slot_bits) + 2, 2), np.int32)

@@ -19,19 +19,20 @@ FRAGMENT_SEGMENTS = WORD_SEGMENTS[:4]
 class Group(NamedTuple):
     segments: int
     weight: float  # the header has more groups than independent things to say, so each counts for less
+    route: bool = False  # it depends on which server received the message, not only on author and content
 
 
 GROUPS = {
     # "ann@", "nn@s": names and domains that resemble known ones
     "sender": Group(1, 0.7),
     # "Subject: Invoice", "Subject: 00"
-    "header words": Group(1, 0.75),
+    "header words": Group(1, 0.75, route=True),
     # "Subject: Invoice 00"
-    "header pairs": Group(1, 0.8),
+    "header pairs": Group(1, 0.8, route=True),
     # "From:", "From: Subject:": which fields, spelt how and in what order, mark the sending program
-    "header order": Group(1, 0.8),
+    "header order": Group(1, 0.8, route=True),
     # "Subj", "ubje"
-    "header fragments": Group(1, 0.85),
+    "header fragments": Group(1, 0.85, route=True),
     # "href", "pay", "html": words in tags, link targets among them, and the types and names of parts
     "markup": Group(1, 1.0),
     # "invoice", "pay", "today"

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nbmilter.features.dates import undated
 from nbmilter.features.folding import folded
 from nbmilter.features.groups import FRAGMENT_SEGMENTS, GROUPS, WORD_SEGMENTS
 from nbmilter.message.extract import Extract
 
-VERSION = 1
+VERSION = 2
 SLOT_BITS = 21
 
 # Fragments come from the start of each field, or signatures and Received lines would supply them all.
@@ -96,7 +97,7 @@ def features(extract: Extract) -> Features:
 
 
 def sources_of(extract: Extract) -> Sources:
-    header = b"\n" + folded(extract.header)[:_MAX_HEADER]
+    header = b"\n" + undated(folded(extract.header))[:_MAX_HEADER]
     text = folded(extract.text[: 2 * WORD_SEGMENTS[-1]])
     # The subject also opens the text: there it gains from all that has been learnt of the same words.
     if subject := _SUBJECT.search(header):
@@ -134,7 +135,7 @@ def keys_of(sources: Sources) -> tuple[Hashes, NDArray[np.intp]]:
         "header words": _whole(header_words),
         "header pairs": _whole(header_pairs),
         "header order": _whole(header_order),
-        "header fragments": _whole(_fragments(field_starts)),
+        "header fragments": _whole(_fragments(field_starts.translate(_HEADER_BYTES))),
         "markup": _whole(in_markup),
         "words": (in_text, word_sizes),
         "word pairs": (pairs, word_sizes),

@@ -1,4 +1,5 @@
 import hashlib
+from datetime import datetime
 
 import pytest
 from hypothesis import given
@@ -16,7 +17,7 @@ def slots(text, header="Subject: hello"):
 
 def group(name, text, header="Subject: hello"):
     found = features(Extract(header.encode(), text.encode()))
-    first = sum(segments for segments, _ in list(GROUPS.values())[: list(GROUPS).index(name)])
+    first = sum(each.segments for each in list(GROUPS.values())[: list(GROUPS).index(name)])
     return set(found.slots[found.bounds[first] : found.bounds[first + GROUPS[name][0]]].tolist())
 
 
@@ -38,8 +39,20 @@ def test_a_header_word_belongs_to_its_field():
     assert not group("header words", "", "From: ann") & group("header words", "", "To: ann")
 
 
-def test_dates_in_the_header_are_not_learnt_as_words():
-    assert group("header words", "", "Date: 12 May 2019") == group("header words", "", "Date: 30 May 2026")
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Date: {0:%a}, {0.day} {0:%b %Y %H:%M:%S} +0000",
+        "Date: {0:%d %b %y %H:%M} GMT",
+        "Received: by a.test; {0:%a, %d %b %Y %H:%M:%S} -0500",
+        "X-Sent: {0:%a %b} {0.day} {0:%H:%M:%S %Y}",
+        "X-Sent: {0:%A, %B %d, %Y}",
+        "Message-ID: <{0:%Y%m%d%H%M%S}@a.test>",
+    ],
+)
+@given(when=st.datetimes(datetime(1990, 1, 1), datetime(2090, 1, 1)))
+def test_when_mail_came_is_no_evidence(form, when):
+    assert slots("", form.format(when)) == slots("", form.format(datetime(2027, 1, 1)))
 
 
 @pytest.mark.parametrize(
@@ -67,4 +80,4 @@ def test_slots_change_only_with_the_version():
     text = " ".join(f"Wörd{number} 字," for number in range(700))
     found = features(Extract(b"From: a@b.test\nSubject: Hi 5", text.encode(), b"a href=x", b"text/html\n"))
     digest = hashlib.sha256(repr((found.slots.tolist(), found.bounds)).encode()).hexdigest()[:12]
-    assert (VERSION, digest) == (1, "66f2c00159f0")
+    assert (VERSION, digest) == (2, "88287b11ca74")
