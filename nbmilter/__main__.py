@@ -3,7 +3,17 @@
 import atexit
 import gc
 import os
+import signal
 import sys
+
+_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+
+
+def _interrupt(*_: object) -> None:
+    """End as on Ctrl-C, which cleans up. `timeout` signals twice, which must not cut that short."""
+    for number in _ENDINGS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def main() -> None:
@@ -14,6 +24,9 @@ def main() -> None:
     # Our arrays are small: BLAS threads would only slow the start, and make forking unsafe.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    for number in _ENDINGS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
 
     from nbmilter.cli import cli
 

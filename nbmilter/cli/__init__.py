@@ -78,11 +78,11 @@ class _Commands(click.Group):
     "--data-dir",
     type=click.Path(path_type=Path, readable=False),
     metavar="DIR",
-    help="Where lessons and held mail are kept. It is created on first use.",
+    help="Where lessons and held mail are kept. The first lesson or `serve` creates it.",
 )
 @click.version_option(package_name="nbmilter", message="nbmilter %(version)s")
 @click.pass_context
 def cli(ctx: click.Context, config: Path | None, data_dir: Path | None) -> None:
     """A self-learning spam filter for Postfix and Dovecot."""
     gc.enable()  # `__main__` turns it off for the start
-    ctx.obj = ctx.with_resource(Context(config, data_dir))
+    ctx.obj = ctx.with_resource(Context(config, data_dir, ctx.invoked_subcommand))

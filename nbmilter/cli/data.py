@@ -1,6 +1,5 @@
 """Commands that look after the site's data as a whole."""
 
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -23,7 +22,7 @@ def backup(context: Context, file: Path, force: bool) -> None:
 
     It is safe while the daemon runs. The file holds private mail, so only its owner can read it.
     """
-    from nbmilter.store import transfer
+    from nbmilter.store import backups
 
     if not file.parent.is_dir():
         raise NbmilterError(f"There is no folder {file.parent}. Create it first.")
@@ -31,7 +30,7 @@ def backup(context: Context, file: Path, force: bool) -> None:
         raise NbmilterError("Keep backups outside the data directory.")
     if file.exists() and not force:
         raise NbmilterError(f"{file} exists already. Choose another name, or add --force to replace it.")
-    transfer.back_up(context.store.database, file)
+    backups.back_up(context.store.database, file, context.store.spool)
     click.echo(f"Wrote {file} ({file.stat().st_size / 1e6:,.1f} MB).")
 
 
@@ -44,23 +43,12 @@ def restore(context: Context, file: Path, force: bool) -> None:
 
     What was there is first saved in the data directory, so mail held since the backup is not lost.
     """
-    from nbmilter.store import site, transfer
+    from nbmilter.store import backups
 
-    directory = site.data_directory(context.settings)
-    saved = directory / time.strftime("before-restore-%Y%m%d-%H%M%S.db")
-    with transfer.opened_backup(file, directory) as source:
-        site.set_aside_if_damaged(context.settings, saved)
-        # Mail that was held between the saving and the replacing would be in neither database.
-        with closing(site.connect(context.settings)) as target, transfer.exclusive(target):
-            if not transfer.is_empty(target):
-                if not force:
-                    raise NbmilterError(
-                        f"{target.name} is in use by a site. Add --force to replace its data."
-                    )
-                transfer.back_up(target, saved)
-            transfer.copy(source, target)
+    context.make_data_directory()
+    saved = backups.restore(context.settings, file, force=force)
     click.echo(f"Restored {file}.")
-    if saved.exists():
+    if saved:
         click.echo(f"What was there is in {saved}. Delete that when you no longer need it.")
 
 
@@ -79,6 +67,9 @@ def move(context: Context, destination: str, force: bool) -> None:
 
     url = None if destination == "sqlite" else destination
     source = context.store.database
+    context.store.quarantine.collect(wait=True)
+    if not url:
+        context.make_data_directory()
     with closing(site.connect(msgspec.structs.replace(context.settings, database=url))) as target:
         if url == context.settings.database:
             raise NbmilterError("The site is there already.")

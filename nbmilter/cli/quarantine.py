@@ -11,11 +11,11 @@ from nbmilter.cli import reporting, tables
 from nbmilter.cli.context import Context
 from nbmilter.cli.output import progress
 from nbmilter.cli.tables import Coloured, Column, moment
-from nbmilter.errors import NbmilterError
+from nbmilter.errors import NbmilterError, StoreError
 from nbmilter.text import counted, printable
 
 if TYPE_CHECKING:
-    from nbmilter.store.quarantine import HeldCopy, Search
+    from nbmilter.store.quarantine import HeldCopy, Quarantine, Search
 
 _LIMIT = 50
 _SAMPLE = 10  # messages shown before asking whether to go on
@@ -58,7 +58,7 @@ def list_held(
 
     from nbmilter.store.quarantine import HeldCopy, Search
 
-    held, search = context.store.quarantine, _search(context, **choice)
+    held, search = _held(context), _search(context, **choice)
     found = held.search(
         search, order="likeliest good" if likely_good else "newest", limit=reporting.most(limit, form, _LIMIT)
     )
@@ -82,7 +82,7 @@ def show(context: Context, held_id: str) -> None:
     from nbmilter.engine.verdict import probability
     from nbmilter.quarantine.preview import preview
 
-    held = context.store.quarantine.read(held_id.lower())
+    held = _held(context).read(held_id.lower())
     copy, shown, width = held.copy, preview(held.raw), tables.terminal_width()
     facts = [
         ("Held for", f"{copy.recipient} since {moment(copy.at)}"),
@@ -177,6 +177,20 @@ def export(context: Context, /, folder: Path | None, **choice: Any) -> None:
     click.echo(printable(f"Wrote {counted(len(copies), 'message')} to {folder}."))
 
 
+def _held(context: Context) -> "Quarantine":
+    held = context.store.quarantine
+    try:
+        left = held.collect()
+    except StoreError as error:  # as on a full disk, where deleting has to work
+        click.echo(printable(f"Mail that waits in the spool is left out. {error}"), err=True)
+    else:
+        if left:
+            click.echo(
+                f"The database is busy, so {counted(left, 'held message')} cannot be shown yet.", err=True
+            )
+    return held
+
+
 def _search(context: Context, search: str, refused: bool, **choice: Any) -> "Search":
     from dataclasses import asdict
 
@@ -190,7 +204,7 @@ def _chosen(context: Context, ids: tuple[str, ...], everything: bool, **choice: 
     """One unknown id stops the command before it has done anything."""
     from nbmilter.store.quarantine import Search
 
-    held, search = context.store.quarantine, _search(context, **choice)
+    held, search = _held(context), _search(context, **choice)
     if bool(ids) == (everything or search != Search()):
         raise click.UsageError("Give either ids, or a search such as --user ADDRESS, or --all.")
     return [held.listed(each) for each in dict.fromkeys(map(str.lower, ids))] or held.search(search)

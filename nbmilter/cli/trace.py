@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _LIMIT = 20
 _IN_FULL = 3  # with more matches than this, a table helps more than the details
 _GROUPS = 3
+_SORTED = 1000  # further matches stream as they were logged, which is by time to within a second
 _DONE = {"deliver": "delivered", "tag": "tagged", "quarantine": "quarantined", "refuse": "refused"}
 _COLOURS = {"ham": "green", "unsure": "yellow", "spam": "red"}
 
@@ -45,11 +46,14 @@ def trace(
     `lessons` show. The newest match comes first. The exit status is 1 if there is none.
     """
     from dataclasses import asdict, fields
+    from itertools import chain, islice
 
-    from nbmilter.report.trace import Trace, trace
+    from nbmilter.report.trace import Trace, traces
 
     most, width = reporting.most(limit, form, _LIMIT), terminal_width()
-    found = trace(context.store, context.settings, term, reporting.selection(context, **choice), most)
+    selection = reporting.selection(context, **choice)
+    rest = islice(traces(context.store, context.settings, term, selection, lessons=form != "csv"), most)
+    found = sorted(islice(rest, _SORTED if form else None), key=lambda each: -each.at)
     if not found:
         raise NbmilterError(
             f'The log has nothing for "{term}". Give a whole Message-ID, queue id, address or From domain. '
@@ -57,7 +61,8 @@ def trace(
         )
     if form:
         names = [field.name for field in fields(Trace) if field.name not in ("groups", "lessons")]
-        reporting.write(form, names, map(asdict, found))
+        record = asdict if form == "json" else lambda each: {name: getattr(each, name) for name in names}
+        reporting.write(form, names, map(record, chain(found, rest)))
         return
     if full or len(found) <= _IN_FULL:
         show([line for each in found for line in ("", *_details(each, width))][1:])

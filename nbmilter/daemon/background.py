@@ -1,11 +1,10 @@
-"""The process for all that can wait: IMAP sync, the web interface, digests and upkeep.
+"""The process for all that can wait: IMAP sync, the web interface, digests, upkeep and the spool.
 
 It runs at a lower priority than the workers and shares no lock with scoring, so it never delays mail.
 A job that fails is logged and tried again; the others go on.
 """
 
 import asyncio
-import contextlib
 import functools
 import logging
 import os
@@ -16,7 +15,9 @@ from collections.abc import Awaitable, Callable
 import uvloop
 
 from nbmilter.config import Settings
-from nbmilter.daemon.child import Heartbeat, stop_event
+from nbmilter.daemon.child import Heartbeat, stop_event, stops_within
+from nbmilter.daemon.keeper import Keeper
+from nbmilter.daemon.opening import open_site, witness_of
 from nbmilter.engine import Engine
 from nbmilter.errors import NbmilterError
 from nbmilter.quarantine.digests import Digests
@@ -36,35 +37,43 @@ Job = Callable[[], Awaitable[None]]
 
 def run_background(settings: Settings, heartbeat: Heartbeat) -> None:
     os.nice(NICENESS)
-    store = Store.open(settings)
-    with Engine(settings, store=store) as engine:
+    engine, store = open_site(settings)
+    with engine:
         uvloop.run(_work(settings, engine, store, heartbeat))
 
 
 async def _work(settings: Settings, engine: Engine, store: Store, heartbeat: Heartbeat) -> None:
     stop, stop_threads = stop_event(), threading.Event()
+    witness = witness_of(settings)
+    witness.begin(store.last_active, engine.clock())
+    witness.observe(engine.clock())
 
     def spare_memory() -> None:
         if not (settings.imap or settings.web):  # nothing else here uses the model
             engine.unload()
 
     async def follow_ledger() -> None:
-        while not await _stops_within(stop, REFRESH_SECONDS):
+        while not await stops_within(stop, REFRESH_SECONDS):
             await asyncio.to_thread(engine.refresh)
 
     async def upkeep() -> None:
         spare_memory()
-        while not await _stops_within(stop, UPKEEP_SECONDS):
-            await asyncio.to_thread(engine.upkeep)
+        while not await stops_within(stop, UPKEEP_SECONDS):
+            now = witness.observe(engine.clock())
+            await asyncio.to_thread(witness.save)
+            await asyncio.to_thread(engine.upkeep, now)
             spare_memory()
 
     async def send_digests() -> None:
         digests = Digests(engine, store)
         while not stop.is_set():
             await asyncio.to_thread(digests.send_due, stop.is_set)
-            await _stops_within(stop, DIGEST_SECONDS)
+            await stops_within(stop, DIGEST_SECONDS)
 
-    jobs: dict[str, Job] = {"upkeep": upkeep}
+    jobs: dict[str, Job] = {
+        "upkeep": upkeep,
+        "looking after held mail": functools.partial(Keeper(settings, store, engine.clock).run, stop),
+    }
     if settings.digest.send:
         jobs["sending digests"] = send_digests
     if settings.web:
@@ -81,6 +90,8 @@ async def _work(settings: Settings, engine: Engine, store: Store, heartbeat: Hea
         heartbeat.start()
         await stop.wait()
         stop_threads.set()
+    witness.observe(engine.clock())
+    witness.save()
 
 
 async def _keep_running(name: str, job: Job, stop: asyncio.Event) -> None:
@@ -95,12 +106,6 @@ async def _keep_running(name: str, job: Job, stop: asyncio.Event) -> None:
                 pause = FIRST_RETRY_SECONDS
             unexpected = not isinstance(error, NbmilterError)
             log.error("%s failed, and starts again in %.0f s: %s", name, pause, error, exc_info=unexpected)
-        if await _stops_within(stop, pause):
+        if await stops_within(stop, pause):
             return
         pause = min(pause * 2, LAST_RETRY_SECONDS)
-
-
-async def _stops_within(stop: asyncio.Event, seconds: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(stop.wait(), seconds)
-    return stop.is_set()

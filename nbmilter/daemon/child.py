@@ -5,6 +5,7 @@ The pipe's end tells the supervisor that the child is gone. No child outlives th
 """
 
 import asyncio
+import contextlib
 import ctypes
 import logging
 import os
@@ -14,13 +15,14 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from nbmilter.errors import NbmilterError
+from nbmilter.system.parallel import die_with
 
 log = logging.getLogger(__name__)
 
 BEAT = b"\0"
 BEAT_SECONDS = 0.5
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-PR_SET_PDEATHSIG, PR_SET_NAME = 1, 15  # prctl(2)
+PR_SET_NAME = 15  # prctl(2)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # mallopt(3)
 LARGE_BLOCK = 1 << 20
 
@@ -40,6 +42,12 @@ def stop_event() -> asyncio.Event:
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     return stop
+
+
+async def stops_within(stop: asyncio.Event, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(stop.wait(), seconds)
+    return stop.is_set()
 
 
 class Child:
@@ -103,8 +111,7 @@ class Child:
                 libc.mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK)
                 libc.mallopt(M_TRIM_THRESHOLD, 4 * LARGE_BLOCK)
             # An orphan would keep the ports from the next supervisor. Nothing unanswered is lost by a kill.
-            libc.prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-            if os.getppid() == supervisor:
+            if die_with(supervisor):
                 os.close(self._pipe)
                 disown()
                 # A terminal signals the whole process group, but only the supervisor is to act on it.

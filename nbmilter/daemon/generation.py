@@ -2,12 +2,15 @@
 
 import functools
 import gc
+import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 
 from nbmilter.config import Settings
 from nbmilter.daemon.background import run_background
 from nbmilter.daemon.child import Child, Heartbeat
+from nbmilter.daemon.opening import witness_of
 from nbmilter.daemon.worker import run_worker
 from nbmilter.errors import SettingsError
 from nbmilter.mta.listeners import Bound, bind
@@ -55,7 +58,11 @@ class Generation:
                 "there is nothing to serve. Give --milter, --spamd, or --listen with --relay or --maildir, "
                 "or write settings with `nbmilter init`"
             )
-        Store.open(settings).close()  # migrates, which two processes must not do at once
+        self._place = settings.data_dir, settings.database
+        # This migrates, which two processes must not do at once.
+        with closing(Store.open(settings, create=not previous or previous._place != self._place)) as store:
+            witness_of(settings).begin(store.last_active, time.time())  # before any record is stamped
+        del store  # or every child would inherit its mark on the file
         if settings.web and not previous:
             # The background process would only log that the port is in use. At the start, say so and stop.
             web.bind(settings.web).close()

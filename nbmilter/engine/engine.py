@@ -24,7 +24,6 @@ from nbmilter.message.headers import Arrival, as_arrived
 from nbmilter.store import Store
 from nbmilter.store.lessons.ledger import LessonRow
 from nbmilter.store.selection import Selection
-from nbmilter.store.sql.sqlite import SQLite
 from nbmilter.system.parallel import spread
 from nbmilter.users.addresses import Users
 from nbmilter.users.rules import Policy, is_listed
@@ -71,7 +70,7 @@ class Engine:
     def scratch(cls, settings: Settings | None = None, *, clock: Callable[[], float] = time.time) -> Self:
         """Make an empty engine that keeps everything in memory, for use by one thread."""
         settings = settings or Settings()
-        return cls(settings, store=Store(SQLite(None), settings), clock=clock)
+        return cls(settings, store=Store.in_memory(settings), clock=clock)
 
     def __enter__(self) -> Self:
         return self
@@ -244,7 +243,7 @@ class Engine:
         with self.store.ledger.writing():
             self.store.ledger.drop_retired(owner=owner)
         self.store.erase(owner)
-        self.store.database.scrub()
+        self.store.erase_in_copies(lambda copy: Engine(self.settings, store=copy).erase(user))
         return len(lessons)
 
     def _unlearn(self, selection: Selection, identities: list[str] | None = None) -> list[LessonRow]:

@@ -36,7 +36,7 @@ class Digests:
     def send_due(self, stopping: Callable[[], bool] = lambda: False) -> None:
         """Send every digest whose time has come, unless another host is doing so."""
         now = self._engine.clock()
-        waiting = self._schedule.waiting(now)
+        waiting = self._schedule.waiting(now, self._engine.settings.digest.hours * 3600 + 2 * RETRY_SECONDS)
         if due := [user for user in self.owed() if user not in waiting]:
             self._schedule.expire(now)
         for user in due:

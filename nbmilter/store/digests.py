@@ -7,8 +7,12 @@ class DigestSchedule:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def waiting(self, now: float) -> set[str]:
-        return {owner for (owner,) in self._database.query("SELECT owner FROM digests WHERE due > ?", (now,))}
+    def waiting(self, now: float, longest: float) -> set[str]:
+        """A wait of more than `longest` seconds was set by a wrong clock, and does not count."""
+        rows = self._database.query(
+            "SELECT owner FROM digests WHERE due > ? AND due <= ?", (now, now + longest)
+        )
+        return {owner for (owner,) in rows}
 
     def postpone(self, owner: str, until: float) -> None:
         with self._database.transaction():

@@ -4,6 +4,8 @@ import time
 
 from nbmilter.store.sql.database import Database
 
+_DAY = 86400  # a lease that ends later than this was taken by a wrong clock
+
 
 class Leases:
     def __init__(self, database: Database, holder: str) -> None:
@@ -18,8 +20,8 @@ class Leases:
                 self._database.execute(
                     "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (job) DO UPDATE "
                     "SET holder = excluded.holder, until = excluded.until "
-                    "WHERE leases.holder = excluded.holder OR leases.until < ?",
-                    (job, self._holder, now + seconds, now),
+                    "WHERE leases.holder = excluded.holder OR leases.until NOT BETWEEN ? AND ?",
+                    (job, self._holder, now + seconds, now, now + max(seconds, _DAY)),
                 )
                 == 1
             )

@@ -4,8 +4,10 @@ Rows are the record. Each full run of them is also packed into a block, and the 
 """
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import compress, islice
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ import numpy as np
 from nbmilter.config.storage import Retention
 from nbmilter.store import blocks
 from nbmilter.store.selection import Selection, Where, domain_of, like
-from nbmilter.store.sql.database import Database, insert, placeholders
+from nbmilter.store.sql.database import Database, Row, insert, placeholders
 from nbmilter.text import printable
 
 BLOCK_ROWS = 2000  # packing one takes about 10 ms, during which other writers wait
@@ -84,9 +86,13 @@ class VerdictLog:
 
     def find(self, term: str, selection: Selection, limit: int | None) -> list[LoggedVerdict]:
         """Return the newest verdicts with this Message-ID, queue id, identity, address or author's domain."""
-        term = blocks.search_term(printable(term)).removeprefix("@")
         with self._database.snapshot():
-            return list(islice(self._having(term, selection), limit)) if term else []
+            return list(islice(self.each(term, selection), limit))
+
+    def each(self, term: str, selection: Selection) -> Iterator[LoggedVerdict]:
+        """Yield what `find` returns. No transaction stays open, however slow the reader is."""
+        if term := blocks.search_term(printable(term)).removeprefix("@"):
+            yield from self._having(term, selection)
 
     def tagged(self, messages: Sequence[str], since: float | None = None) -> set[str]:
         """Return those of the identities that were delivered with a tag."""
@@ -129,14 +135,14 @@ class VerdictLog:
         self, rows: str, their_blocks: str, row_values: Sequence[object], block_values: Sequence[object]
     ) -> None:
         """Delete rows, a block to a transaction. Loose ones go first, as they may be packed meanwhile."""
-        with self._database.transaction(lock=LOCK):
-            self._database.execute(
-                f"DELETE FROM verdicts WHERE id > ? AND {rows}", (self._packed(), *row_values)
-            )
-        for run in self._database.query(
-            f"SELECT first_id, last_id FROM verdict_blocks WHERE {their_blocks} ORDER BY last_id",
-            block_values,
-        ):
+
+        def delete_loose() -> None:
+            with self._database.transaction(lock=LOCK):
+                self._database.execute(
+                    f"DELETE FROM verdicts WHERE id > ? AND {rows}", (self._packed(), *row_values)
+                )
+
+        def delete_from(run: Row) -> None:
             with self._database.transaction(lock=LOCK):
                 self._database.execute(
                     f"DELETE FROM verdicts WHERE id BETWEEN ? AND ? AND {rows}", (*run, *row_values)
@@ -145,9 +151,18 @@ class VerdictLog:
                     self._database.execute(f"DELETE FROM {table} WHERE last_id BETWEEN ? AND ?", run)
                 self._pack(*run)
 
+        self._database.freeing(delete_loose)
+        for run in self._database.query(
+            f"SELECT first_id, last_id FROM verdict_blocks WHERE {their_blocks} ORDER BY last_id",
+            block_values,
+        ):
+            self._database.freeing(partial(delete_from, run))
+
     def _having(self, term: str, selection: Selection) -> Iterator[LoggedVerdict]:
+        lowest = math.inf  # rows that are packed meanwhile come up a second time
         for hashes in self._hashes(selection):
-            ids = blocks.candidates(hashes, term)
+            ids = [each for each in blocks.candidates(hashes, term) if each < lowest]
+            lowest = ids[-1] if ids else lowest
             for start in range(0, len(ids), _ROWS_AT_ONCE):
                 batch = ids[start : start + _ROWS_AT_ONCE]
                 where = Where().add(f"id IN ({placeholders(batch)})", *batch).add("owner = ?", selection.user)

@@ -14,12 +14,21 @@ Done = TypeVar("Done")
 _ALONE = 400  # messages that are done sooner than processes start
 _CHUNK_ITEMS = 200
 _CHUNK_BYTES = 4 << 20
+_PR_SET_PDEATHSIG = 1  # prctl(2)
 
 _work: Callable[[Any], Any]  # set only in the forked processes
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def die_with(parent: int) -> bool:
+    """Have this process killed when its parent ends, however that happens. False if it has ended already."""
+    import ctypes
+
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    return os.getppid() == parent
 
 
 def spread(
@@ -36,7 +45,9 @@ def spread(
     import multiprocessing
     from concurrent.futures import Future, ProcessPoolExecutor
 
-    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _begin, (work,)) as pool:
+    with ProcessPoolExecutor(
+        processes, multiprocessing.get_context("fork"), _begin, (work, os.getpid())
+    ) as pool:
         running: deque[Future[bytes]] = deque()
         for chunk in chain([first], chunks):
             running.append(pool.submit(_run, chunk))
@@ -58,10 +69,14 @@ def _chunks(items: Iterator[Item], size: Callable[[Item], int]) -> Iterator[list
         yield chunk
 
 
-def _begin(work: Callable[[Any], Any]) -> None:
+def _begin(work: Callable[[Any], Any], parent: int) -> None:
     global _work
     _work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports it, once
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if not die_with(parent):
+        os._exit(1)
 
 
 def _run(chunk: list[Any]) -> bytes:

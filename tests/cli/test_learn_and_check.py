@@ -160,4 +160,5 @@ def test_bad_input_gets_a_line_that_names_the_cause(tmp_path, arguments, status,
 
 
 def test_a_data_directory_that_cannot_be_made_is_named():
-    assert "Cannot create the data directory" in run(f"{os.devnull}/data", "check", "-", status=1).stderr
+    failed = run(f"{os.devnull}/data", "learn", "--spam", "-", status=1)
+    assert "Cannot create the data directory" in failed.stderr

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import functools
 import resource
+import shutil
 import sqlite3
 import threading
 import time
@@ -18,7 +19,8 @@ from tests.rig.site import DOMAIN
 
 _STEPS = ("connect", "EHLO", "MAIL", "RCPT", "DATA", "message", "second copy")
 _MISBEHAVIOURS = {"4xx": f"451 4.3.0 Later {STAGED}", "5xx": f"554 5.3.0 No {STAGED}", "hangs up": HANG_UP}
-_LONG_LOCK = 6  # seconds; longer than a message waits to be held
+_LONG_LOCK = 6  # seconds; longer than a message can wait to be held
+_UPKEEP = 1.2  # seconds in which upkeep comes round
 _TOO_SLOW = 2.2  # seconds; the hosts wait 2 for a next hop
 
 
@@ -80,8 +82,8 @@ def client_vanishes(moment, trial, host):
     trial.offer(10, vanish=moment)
 
 
-def disk_full(trial, host):
-    """No file can be written, as on a full disk. This needs neither root nor a filesystem to fill."""
+def files_unwritable(trial, host):
+    """No file can be written, not even the Maildir or the log."""
 
     def allow(size):
         for child in host.children():
@@ -91,6 +93,65 @@ def disk_full(trial, host):
     allow(0)
     trial.flow()
     allow(resource.RLIM_INFINITY)
+
+
+def disk_full(trial, host):
+    with trial.disk.full():
+        trial.flow()
+
+
+def clock_jumps(days, trial, host, restart=False):
+    host.clock.set(days)
+    if restart:
+        host.daemon.restart()
+    trial.flow()
+    time.sleep(_UPKEEP)
+    host.clock.set(0)
+
+
+def restore(trial, host):
+    """Mail that was held since the backup is then in the file that the restore saved."""
+    trial.offer(100)
+    host.daemon.run("restore", trial.backup, "--force")
+    trial.read_saved(host)
+    host.daemon.run("backup", trial.backup, "--force")
+
+
+def await_keeper(daemon):
+    """The background process can save a lost database's held mail only once it has started."""
+
+    def logs_open():
+        paths = []
+        with contextlib.suppress(psutil.NoSuchProcess):
+            children = psutil.Process(daemon.process.pid).children()
+            paths = [
+                file.path for one in children if one.name() == "nbm-background" for file in one.open_files()
+            ]
+        return paths.count(f"{daemon.data_dir}/nbmilter.db-wal")
+
+    daemon.wait_for(lambda: logs_open() > 1, "the background process")
+
+
+@contextlib.contextmanager
+def _losing(host):
+    await_keeper(host.daemon)
+    before = host.children()
+    yield host.daemon.data_dir / "nbmilter.db"
+    host.daemon.wait_for(lambda: not set(before) & set(host.children()), "the processes to be replaced")
+
+
+def database_deleted(trial, host):
+    with _losing(host) as file:
+        for path in file.parent.glob(trial.chance.choice(("nbmilter.db", "nbmilter.db*"))):
+            path.unlink()
+        trial.flow()
+        host.daemon.run("restore", trial.backup)
+
+
+def database_replaced(trial, host):
+    with _losing(host) as file:
+        shutil.copy(trial.backup, file.with_name("new")).replace(file)
+        trial.flow()
 
 
 def database_locked(trial, host):
@@ -135,10 +196,14 @@ DEADLY = {
     "SIGKILL of a worker": kill_worker,
     "SIGTERM and a new start": restart_daemon,
     "SIGHUP": reload_daemon,
+    "start with the clock ahead": functools.partial(clock_jumps, 400, restart=True),
+    "start with the clock back": functools.partial(clock_jumps, -400, restart=True),
 }
 MILD = {
     "next hop down": next_hop_down,
-    "disk full": disk_full,
+    "no file can be written": files_unwritable,
+    "clock jumps ahead": functools.partial(clock_jumps, 400),
+    "clock jumps back": functools.partial(clock_jumps, -400),
     **{
         f"next hop {misbehaviour} at {step}": functools.partial(next_hop, step, misbehaviour)
         for step in _STEPS
@@ -147,7 +212,11 @@ MILD = {
     "next hop hangs up after keeping": functools.partial(next_hop, "kept", "hangs up"),
     **{f"client vanishes {moment}": functools.partial(client_vanishes, moment) for moment in VANISHINGS},
 }
-SQLITE_MILD = {"database locked": database_locked}
-SQLITE_DEADLY = {"database damaged": database_damaged}
-POSTGRESQL_MILD = {"PostgreSQL restarts": restart_postgresql}
+SQLITE_MILD = {"database locked": database_locked, "disk full": disk_full, "restore": restore}
+SQLITE_DEADLY = {
+    "database damaged": database_damaged,
+    "database deleted": database_deleted,
+    "database replaced": database_replaced,
+}
+POSTGRESQL_MILD = {"PostgreSQL restarts": restart_postgresql, "restore": restore}
 POSTGRESQL_DEADLY = {"host killed": kill_host}

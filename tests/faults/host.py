@@ -20,12 +20,20 @@ _NUMBERED = re.compile(r": (\w+): message-id=<(\d+)\.")
 class Host(contextlib.ExitStack):
     """Entering starts everything but the daemon, which is to be taught first."""
 
-    def __init__(self, books, data_dir, **settings):
+    def __init__(self, books, data_dir, clock, **settings):
         super().__init__()
         self.books = books
+        self.clock = clock
         dead_imap = {"host": "127.0.0.1", "port": free_port(), "security": "none", "interval": 1}
         dead_imap["accounts"] = [{"login": ANN, "password_env": "IMAP_PASSWORD"}]
-        self.daemon = Proxied(data_dir, workers=2, imap=dead_imap, limits={"next_hop_seconds": 2}, **settings)
+        self.daemon = Proxied(
+            data_dir,
+            prefix=self.clock.prefix,
+            workers=2,
+            imap=dead_imap,
+            limits={"next_hop_seconds": 2},
+            **settings,
+        )
         self.daemon.environment["IMAP_PASSWORD"] = "unused"
         self.hops = (self.daemon.hop, self.daemon.front_hop)
         self.ports = self.daemon.ports | {"spamd": free_port()}

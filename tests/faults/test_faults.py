@@ -41,7 +41,7 @@ def test_no_fault_loses_alters_or_bounces_mail(finished):
 
 def test_no_mail_is_lost_when_postgresql_restarts_or_a_host_is_killed(postgresql):
     with Trial(seed=2, postgresql=postgresql) as trial:
-        for name in ("PostgreSQL restarts", "host killed"):
+        for name in ("PostgreSQL restarts", "restore", "host killed"):
             trial.strike(name)
         trial.offer(50)
         audit = trial.audit()

@@ -8,17 +8,22 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from nbmilter.config.storage import Retention
 from nbmilter.engine import Engine, Lesson
-from nbmilter.store.quarantine import Search
+from nbmilter.store.quarantine import Quarantine, Search
+from nbmilter.store.sql.sqlite import PrivateSQLite
 from tests.faults import faults
 from tests.faults.books import Audit, Books
 from tests.faults.host import Host
 from tests.faults.sender import send
+from tests.faults.wrong_clock import WrongClock
 from tests.rig.mail import lessons
 from tests.rig.server import PATIENCE, wait_for
+from tests.rig.small_disk import SmallDisk
 
 SENDERS = 16
 OUTAGE_SECONDS = 0.3
+_DISK_MEGABYTES = 4000  # of which only what is used takes memory
 
 
 class Trial(contextlib.ExitStack):
@@ -30,17 +35,22 @@ class Trial(contextlib.ExitStack):
         self.struck = Counter()
         self.mild = faults.MILD | (faults.POSTGRESQL_MILD if postgresql else faults.SQLITE_MILD)
         self.deadly = faults.DEADLY | (faults.POSTGRESQL_DEADLY if postgresql else faults.SQLITE_DEADLY)
-        self._sending = []
+        self._sending, self._held = [], set()
 
     def __enter__(self):
         with contextlib.ExitStack() as started:
             folder = Path(started.enter_context(tempfile.TemporaryDirectory()))
+            self.disk = started.enter_context(SmallDisk(_DISK_MEGABYTES))
+            self.backup = folder / "backup"
             shared = {"database": self.postgresql.new_database()} if self.postgresql else {}
             self.hosts = [
-                started.enter_context(Host(self.books, folder / name, **shared))
+                started.enter_context(
+                    Host(self.books, self.disk.path / name, WrongClock(folder / name), **shared)
+                )
                 for name in (("mx1", "mx2") if self.postgresql else ("mx",))
             ]
             self._teach()
+            self.hosts[0].daemon.run("backup", self.backup)
             for host in self.hosts:
                 host.daemon.start()
             self._senders = ThreadPoolExecutor(SENDERS)
@@ -83,11 +93,25 @@ class Trial(contextlib.ExitStack):
         (self.mild | self.deadly)[name](self, self.chance.choice(self.hosts))
         self.struck[name] += 1
 
+    def read_saved(self, host):
+        for path in host.daemon.data_dir.glob("before-restore-*"):
+            with contextlib.closing(PrivateSQLite(path)) as saved:
+                self._read_held(Quarantine(saved, Retention()))
+            path.unlink()
+
+    def _read_held(self, quarantine):
+        for copy in quarantine.search(Search()):
+            if copy.id not in self._held:
+                self._held.add(copy.id)
+                self.books.found(quarantine.read(copy.id).raw, [copy.recipient], held=True)
+
     def audit(self) -> Audit:
         self.await_senders()
         for host in self.hosts:
             host.close_books()
-        with self._engine() as engine:
-            for copy in engine.store.quarantine.search(Search()):
-                self.books.found(engine.store.quarantine.read(copy.id).raw, [copy.recipient], held=True)
+        for host in self.hosts:
+            host.daemon.kill()  # only what a new start finds counts
+            with Engine.open(config=host.daemon.config) as engine:
+                engine.store.quarantine.collect(wait=True)
+                self._read_held(engine.store.quarantine)
         return self.books.audit()

@@ -213,7 +213,7 @@ def test_spam_is_tagged_and_delivered_when_the_quarantine_is_full(trained_dir):
         assert outcome(site) == ([], [BOB], [])
 
 
-def test_mail_flows_while_the_database_is_locked_and_is_held_again_afterwards(site):
+def test_spam_is_held_while_the_database_is_locked(site):
     (file,) = site.data_dir.glob("*.db")
     lock = sqlite3.connect(file, timeout=60, isolation_level=None)
     lock.execute("BEGIN IMMEDIATE")
@@ -221,9 +221,8 @@ def test_mail_flows_while_the_database_is_locked_and_is_held_again_afterwards(si
         assert site.send("relay", ham(21), ANN) == site.send("relay", spam(21), BOB) == [250]
     finally:
         lock.close()
-    assert site.send("relay", spam(22, subject="afterwards"), BOB) == [250]
-    assert outcome(site)[:2] == ([ANN], [BOB])
-    assert "afterwards" in [copy.subject for copy in site.held()]
+    assert site.send("relay", spam(22), BOB) == [250]
+    assert outcome(site) == ([ANN], [], [BOB, BOB])
 
 
 class TestRelease:

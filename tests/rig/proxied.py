@@ -62,6 +62,7 @@ class Proxied(Daemon):
 
     def held(self):
         with Engine.open(self.data_dir) as engine:
+            engine.store.quarantine.collect(wait=True)
             return engine.store.quarantine.search(Search())
 
     def clear(self):

@@ -8,7 +8,7 @@ from pathlib import Path
 from nbmilter.engine import Engine, Lesson
 from nbmilter.filter.gate import Gate
 from nbmilter.message.envelope import Envelope, Recipient
-from nbmilter.store import transfer
+from nbmilter.store import backups
 from nbmilter.store.sql import schema
 from tests.rig.mail import ham, lessons, spam
 from tests.rig.site import ANN, BOB
@@ -34,6 +34,6 @@ if __name__ == "__main__":
         engine.forget([spam(9)])  # which writes a checkpoint
         engine.learn(ham(7, sender="shop@ads.example"), spam=True, user=ANN)
         asyncio.run(filter_and_hold(engine, spam(1)))
-        transfer.back_up(engine.store.database, Path(folder, "backup"))
+        backups.back_up(engine.store.database, Path(folder, "backup"))
         FOLDER.mkdir(exist_ok=True)
         (FOLDER / f"{schema.FORMAT}.db.xz").write_bytes(lzma.compress(Path(folder, "backup").read_bytes()))

@@ -5,7 +5,7 @@ import lzma
 import pytest
 
 from nbmilter.engine import Engine, repair
-from nbmilter.store import transfer
+from nbmilter.store import backups, transfer
 from nbmilter.store.quarantine import Search
 from nbmilter.store.sql import schema
 from tests.rig.mail import ham, spam
@@ -16,7 +16,7 @@ from tests.store.formats import FOLDER
 @pytest.mark.parametrize("number", range(1, schema.FORMAT + 1))
 def test_a_site_of_each_format_keeps_its_lessons_verdicts_and_held_mail(number, store, settings, tmp_path):
     (tmp_path / "old").write_bytes(lzma.decompress((FOLDER / f"{number}.db.xz").read_bytes()))
-    with transfer.opened_backup(tmp_path / "old", tmp_path) as old:
+    with backups.opened_backup(tmp_path / "old", tmp_path) as old:
         transfer.copy(old, store.database)
     with Engine(settings) as engine:
         # This also fails when features change and `hashing.VERSION` does not.

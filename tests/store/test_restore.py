@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from nbmilter.engine import Engine, Lesson
-from nbmilter.store import transfer
+from nbmilter.store import backups
 from tests.rig.command import run
 from tests.rig.mail import ham, lessons, spam
 from tests.store.test_transfer import StoredSite
@@ -31,16 +31,15 @@ def test_no_lesson_that_a_restore_took_away_is_rehearsed(site, tmp_path):
 
 def test_mail_that_is_held_during_a_restore_is_not_lost(site, tmp_path, monkeypatch):
     holder = threading.Thread(target=lambda: asyncio.run(site.filter_and_hold(spam(2))))
-    back_up = transfer.back_up
+    back_up = backups.back_up
 
     def back_up_as_mail_arrives(*arguments):
         back_up(*arguments)
         holder.start()
-        holder.join(0.5)  # in vain, as it has to wait for the restore
+        holder.join()  # it does not wait for the restore
 
-    monkeypatch.setattr(transfer, "back_up", back_up_as_mail_arrives)
+    monkeypatch.setattr(backups, "back_up", back_up_as_mail_arrives)
     site.run("restore", tmp_path / "backup", "--force")
-    holder.join()
     assert len(site.run("quarantine", "list", "--json").stdout.splitlines()) == 2
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import secrets
 import time
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from nbmilter.message.envelope import Recipient
 from nbmilter.mta.smtp.onward import EXTENSIONS, Caller
 from nbmilter.mta.smtp.wire import Reply, to_wire
+from nbmilter.system.files import make_folder, write_durably
 
 log = logging.getLogger(__name__)
 
@@ -27,26 +27,12 @@ class Maildir:
 
     def create(self) -> None:
         for folder in (self.path, self.path / "tmp", self.path / "new", self.path / "cur"):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(folder)
 
     def add(self, trace: bytes, message: bytes) -> None:
         # The standard library's Maildir syncs the file but not the directory that names it.
         name = f"{time.time():.6f}".replace(".", ".M") + f"R{secrets.token_hex(8)}.nbmilter"
-        draft = self.path / "tmp" / name
-        try:
-            with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.writelines((trace, message))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.rename(self.path / "new" / name)
-        except OSError:
-            draft.unlink(missing_ok=True)
-            raise
-        folder = os.open(self.path / "new", os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        write_durably(self.path / "tmp" / name, self.path / "new" / name, (trace, message))
 
     async def offers(self, caller: Caller) -> Mapping[str, str]:
         return {keyword: "" for keyword in EXTENSIONS if keyword != "DSN"}  # we send no notices

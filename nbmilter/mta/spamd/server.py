@@ -23,7 +23,9 @@ _CLASSES = {"spam": True, "ham": False}
 
 class Spamd(Exchange):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._reader = wire.SpamdReader(self.gate.settings.limits.message_size)
+        self._reader = wire.SpamdReader(
+            self.gate.settings.limits.message_size, lambda size: self.slot.hold(size)
+        )
         self._request_over = False
         super().connection_made(transport)
 
@@ -42,7 +44,7 @@ class Spamd(Exchange):
         if self.slot.hold(len(data)):
             self._take(self._reader.feed(data))
         else:
-            self._take(SpamdFault(Status.EX_TEMPFAIL, "too many large messages at once"))
+            self._take(wire.NO_ROOM)
 
     def eof_received(self) -> bool:
         """spamc closes its half of the connection as soon as it has sent its request."""

@@ -4,8 +4,10 @@ A connection carries one request: `VERB SPAMC/1.5`, header lines, an empty line 
 The result does not depend on how the bytes are split.
 """
 
+import io
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -16,6 +18,7 @@ VERBS = frozenset(
 WITHOUT_MESSAGE = frozenset({"PING", "SKIP"})
 PONG = b"SPAMD/1.5 0 PONG\r\n"
 
+_INFLATE_BYTES = 1 << 20  # at a time
 _HEAD_END = re.compile(rb"\n\r?\n")
 _REQUEST_LINE = re.compile(r"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?", re.ASCII)
 _LENGTH = re.compile(r"\d{1,18}", re.ASCII)
@@ -48,10 +51,15 @@ class SpamdFault:
         return f"SPAMD/1.1 {self.status.value} {self.status.name}: {self.reason}\r\n".encode()
 
 
+NO_ROOM = SpamdFault(Status.EX_TEMPFAIL, "too many large messages at once")
+
+
 class SpamdReader:
     """`feed` until it returns something, or call `end` when the client has no more to send."""
 
-    def __init__(self, max_size: int) -> None:
+    def __init__(self, max_size: int, has_room: Callable[[int], bool] = lambda size: True) -> None:
+        """`has_room` is asked for the bytes that a compressed message unpacks to."""
+        self._has_room = has_room
         self._max_size = max_size
         self._head = b""
         self._verb = ""
@@ -114,16 +122,28 @@ class SpamdReader:
         message = b"".join(self._pieces)
         self._pieces.clear()
         if "compress" in self._headers and self._verb not in WITHOUT_MESSAGE:
-            inflater = zlib.decompressobj()
+            inflated = self._inflated(message)
+            if isinstance(inflated, SpamdFault):
+                return inflated
+            message = inflated
+        return Request(self._verb, self._version, self._headers, message)
+
+    def _inflated(self, packed: bytes) -> bytes | SpamdFault:
+        inflater, message = zlib.decompressobj(), io.BytesIO()
+        while not inflater.eof:
             try:
-                message = inflater.decompress(message, self._max_size + 1)
+                piece = inflater.decompress(packed, _INFLATE_BYTES)
             except zlib.error:
                 return SpamdFault(Status.EX_DATAERR, "the message is not zlib data")
-            if len(message) > self._max_size:
-                return self._too_large()
-            if not inflater.eof:
+            if not (piece or inflater.eof):
                 return SpamdFault(Status.EX_DATAERR, "the zlib data is cut short")
-        return Request(self._verb, self._version, self._headers, message)
+            if message.tell() + len(piece) > self._max_size:
+                return self._too_large()
+            if not self._has_room(len(piece)):
+                return NO_ROOM
+            message.write(piece)
+            packed = inflater.unconsumed_tail
+        return message.getvalue()
 
     def _too_large(self) -> SpamdFault:
         return SpamdFault(Status.EX_DATAERR, f"the message is over the limit of {self._max_size} bytes")

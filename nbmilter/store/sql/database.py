@@ -6,12 +6,24 @@ Every failure of the database is a `StoreError`.
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
+
+from nbmilter.errors import StoreError
 
 Row = tuple[Any, ...]
+_Result = TypeVar("_Result")
 _BATCH_BYTES = 1 << 20
+WAIT_SECONDS = 20.0  # for another writer; well inside Postfix's 100 s and 300 s time-outs
+
+
+class BusyError(StoreError):
+    """The database works, but somebody else kept it for longer than we could wait."""
+
+
+class DiskFullError(StoreError):
+    """The database's disk has no room."""
 
 
 def placeholders(values: Sequence[object]) -> str:
@@ -62,13 +74,16 @@ class Database(ABC):
         return rows[0][0] if rows else None
 
     @contextmanager
-    def transaction(self, *, lock: str = "", durable: bool = False) -> Iterator[None]:
+    def transaction(
+        self, *, lock: str = "", durable: bool = False, patience: float = WAIT_SECONDS
+    ) -> Iterator[None]:
         """Write all or nothing. Keep it short: on SQLite every other writer waits.
 
         Transactions with the same `lock` run one at a time across all hosts. A `durable` one survives
-        a power cut once it ends. Inside another transaction, this only adds its lock to that one.
+        a power cut once it ends. After `patience` seconds of waiting it raises `BusyError`. Inside another
+        transaction, this only adds its lock to that one.
         """
-        with self._outermost(self._write(durable)):
+        with self._outermost(self._write(durable, patience)):
             if lock:
                 self._lock(lock)
             yield
@@ -94,7 +109,7 @@ class Database(ABC):
                 self._thread.inside = False
 
     @abstractmethod
-    def _write(self, durable: bool) -> AbstractContextManager[None]: ...
+    def _write(self, durable: bool, patience: float) -> AbstractContextManager[None]: ...
 
     @abstractmethod
     def _lock(self, name: str) -> None:
@@ -117,7 +132,33 @@ class Database(ABC):
 
     @abstractmethod
     def scrub(self) -> None:
-        """Get deleted rows out of the files, as far as the database allows."""
+        """Get deleted rows out of the files, as far as that is quick."""
+
+    @abstractmethod
+    def purge(self) -> None:
+        """Get every trace of deleted rows out of the files, as far as the database allows, or raise."""
+
+    # Only a database whose files are ours has to look after them.
+
+    def prepare(self) -> None:
+        """Make it fit to be shared by a site's processes."""
+        return
+
+    def displaced(self) -> bool:
+        """Say whether it was deleted or replaced since it was opened. All use of it then fails."""
+        return False
+
+    def salvaging(self) -> AbstractContextManager[None]:
+        """Let a thread that had used it read it although it is displaced."""
+        return nullcontext()
+
+    def keep_reserve(self) -> None:
+        """Set aside the disk space that `freeing` may need."""
+        return
+
+    def freeing(self, work: Callable[[], _Result]) -> _Result:
+        """Run a transaction that deletes, even on a full disk. It may be run twice."""
+        return work()
 
     @abstractmethod
     def faults(self) -> list[str]:

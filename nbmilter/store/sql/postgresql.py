@@ -1,4 +1,7 @@
-"""The database that several hosts share. A lost connection is opened again on the next call."""
+"""The database that several hosts share. A lost connection is opened again on the next call.
+
+Nothing is kept in a session between transactions, so a pooler may give each one another server connection.
+"""
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,18 +15,17 @@ from psycopg.conninfo import conninfo_to_dict
 
 from nbmilter.errors import SettingsError, StoreError
 from nbmilter.store.sql import schema
-from nbmilter.store.sql.database import Database, Row, in_batches
+from nbmilter.store.sql.database import WAIT_SECONDS, BusyError, Database, Row, in_batches
 
 _Result = TypeVar("_Result")
 _Cursor = psycopg.Cursor[Row]
 
 # Unless the URL says otherwise, notice a dead server in seconds instead of TCP's many minutes.
 _PATIENCE = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
-_SESSION = (
-    "SET lock_timeout = '20s'; "
-    # A host that dies while it holds a lock must not keep it from the others.
-    "SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3; "
-    "SET tcp_user_timeout = 10000"
+# A host that dies while it holds a lock must not keep it from the others.
+_KEEPALIVE = (
+    "SET LOCAL tcp_keepalives_idle = 5; SET LOCAL tcp_keepalives_interval = 2; "
+    "SET LOCAL tcp_keepalives_count = 3; SET LOCAL tcp_user_timeout = 10000"
 )
 
 
@@ -62,7 +64,7 @@ class PostgreSQL(Database):
         connection = psycopg.connect(autocommit=True, client_encoding="utf8", **self._options)  # type: ignore[arg-type]
         connection.adapters.register_dumper(bool, _BooleanAsInteger)
         connection.adapters.register_loader("numeric", _NumericAsNumber)
-        connection.execute(_SESSION)
+        connection.prepare_threshold = None
         self._thread.connection = connection
         return connection
 
@@ -79,7 +81,8 @@ class PostgreSQL(Database):
             return work(self._connect().cursor())
         except psycopg.Error as error:
             cause = (error.diag.message_primary or str(error)).partition("\n")[0]
-            raise StoreError(f"{self.name} failed: {cause.rstrip('.')}.{_fix(cause)}") from None
+            kind = BusyError if isinstance(error, psycopg.errors.LockNotAvailable) else StoreError
+            raise kind(f"{self.name} failed: {cause.rstrip('.')}.{_fix(cause)}") from None
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         return self._run(lambda cursor: cursor.execute(_spelt(sql), parameters).fetchall())
@@ -96,10 +99,10 @@ class PostgreSQL(Database):
         self._run(lambda cursor: cursor.executemany(_spelt(sql), rows))
 
     @contextmanager
-    def _write(self, durable: bool) -> Iterator[None]:
+    def _write(self, durable: bool, patience: float) -> Iterator[None]:
         # Every commit is as durable as the server is set up to make it: followers on other hosts
         # must never see a step that a restart then takes back.
-        with self._begun("BEGIN ISOLATION LEVEL READ COMMITTED"):
+        with self._begun("BEGIN ISOLATION LEVEL READ COMMITTED", patience):
             yield
 
     def _lock(self, name: str) -> None:
@@ -111,8 +114,8 @@ class PostgreSQL(Database):
             yield
 
     @contextmanager
-    def _begun(self, begin: str) -> Iterator[None]:
-        self.execute(begin)
+    def _begun(self, begin: str, patience: float = WAIT_SECONDS) -> Iterator[None]:
+        self.execute(f"{begin}; SET LOCAL lock_timeout = {max(int(patience * 1000), 1)}; {_KEEPALIVE}")
         connection = self._thread.connection
         try:
             yield
@@ -146,6 +149,11 @@ class PostgreSQL(Database):
     def scrub(self) -> None:
         self.execute("VACUUM (SKIP_LOCKED) extracts, checkpoint")
 
+    def purge(self) -> None:
+        self.execute(
+            "VACUUM (SKIP_LOCKED) extracts, checkpoint, lessons, verdicts, held_messages, held_copies"
+        )
+
     def faults(self) -> list[str]:
         return []  # PostgreSQL reports a damaged page when it is read
 
@@ -168,4 +176,6 @@ def _fix(cause: str) -> str:
         return " Make the user the owner of the database."
     if "connection" in cause or "resolve" in cause:
         return " Check `database`, and that the server is running."
+    if "No space left" in cause:
+        return " Free some disk space on its server."
     return ""

@@ -22,7 +22,9 @@ def version(database: Database) -> int:
 
 
 def ensure(database: Database) -> None:
-    if version(database) < FORMAT:
+    found = version(database)
+    database.prepare()
+    if found < FORMAT:
         database.migrate()
 
 
