@@ -1,17 +1,15 @@
 """Fixtures that tests of any package may use. The servers themselves are in tests/rig/."""
 
-import ctypes.util
 import os
 import shutil
-from unittest import mock
 
 import hypothesis
 import pytest
 
 from tests.rig.cache import Unavailable
 from tests.rig.certificates import make_certificates
+from tests.rig.chromium import chromium
 from tests.rig.dovecot import Dovecot
-from tests.rig.packages import tool, unpacked
 from tests.rig.postfix import Postfix
 from tests.rig.postgresql import PostgreSQLServer
 from tests.rig.training import train
@@ -77,12 +75,5 @@ def certificates(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    """Headless Chromium, driven by Playwright's synchronous API."""
-    from playwright.sync_api import sync_playwright
-
-    # Playwright's own Node.js needs a library that a minimal Debian lacks.
-    libraries = {} if ctypes.util.find_library("atomic") else unpacked("libatomic1").environment
-    with mock.patch.dict(os.environ, libraries), sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=tool("chromium"), args=["--disable-gpu", "--disable-quic"]
-        )
+    with chromium() as launched:
+        yield launched

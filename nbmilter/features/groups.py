@@ -33,6 +33,10 @@ GROUPS = {
     "header order": Group(1, 0.8, route=True),
     # "Subj", "ubje"
     "header fragments": Group(1, 0.85, route=True),
+    # "sent from network 192.0", "sending host has no name"
+    "route": Group(1, 1.0, route=True),
+    # "sender in shop.test", "links lead to another domain than the sender's", "3 KB of hidden text"
+    "structure": Group(1, 1.0),
     # "href", "pay", "html": words in tags, link targets among them, and the types and names of parts
     "markup": Group(1, 1.0),
     # "invoice", "pay", "today"

@@ -6,6 +6,7 @@ All items are hashed at once, by numpy over one buffer. Whatever changes a slot 
 import re
 from itertools import pairwise
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 from nbmilter.features.dates import undated
 from nbmilter.features.folding import folded
 from nbmilter.features.groups import FRAGMENT_SEGMENTS, GROUPS, WORD_SEGMENTS
+from nbmilter.features.structure import StructureFacts, facts_of
 from nbmilter.message.extract import Extract
 
-VERSION = 2
+VERSION = 3
 SLOT_BITS = 21
 
 # Fragments come from the start of each field, or signatures and Received lines would supply them all.
@@ -80,6 +82,7 @@ class Sources(NamedTuple):
     markup: bytes
     sender: bytes
     field_starts: bytes
+    facts: StructureFacts
 
 
 def features(extract: Extract) -> Features:
@@ -108,12 +111,13 @@ def sources_of(extract: Extract) -> Sources:
         (extract.parts + extract.markup)[:_MAX_MARKUP],
         b"".join(_SENDER.findall(header)),
         b"".join(_FIELD_START.findall(header))[:_HEADER_FRAGMENT_BYTES],
+        facts_of(extract),
     )
 
 
 def keys_of(sources: Sources) -> tuple[Hashes, NDArray[np.intp]]:
     """A key for every item in the order of GROUPS, and the edges of the words."""
-    header, text, markup, sender, field_starts = sources
+    header, text, markup, sender, field_starts, facts = sources
     buffer = header.translate(_HEADER_BYTES) + b" ".join((b"", text, markup, b"")).translate(_TEXT_BYTES)
     words, edges, before = _words(buffer)
     text_ends = _segment_ends(WORD_SEGMENTS, len(text) + 1)
@@ -136,6 +140,8 @@ def keys_of(sources: Sources) -> tuple[Hashes, NDArray[np.intp]]:
         "header pairs": _whole(header_pairs),
         "header order": _whole(header_order),
         "header fragments": _whole(_fragments(field_starts.translate(_HEADER_BYTES))),
+        "route": _whole(_phrases(facts.route)),
+        "structure": _whole(_phrases(facts.content)),
         "markup": _whole(in_markup),
         "words": (in_text, word_sizes),
         "word pairs": (pairs, word_sizes),
@@ -152,6 +158,10 @@ def keys_of(sources: Sources) -> tuple[Hashes, NDArray[np.intp]]:
 
 def _whole(hashes: Hashes) -> tuple[Hashes, list[int]]:
     return hashes, [len(hashes)]
+
+
+def _phrases(phrases: list[str]) -> Hashes:
+    return np.array([crc32(phrase.encode()) for phrase in phrases], np.uint32)
 
 
 def _segment_ends(segments: tuple[int, ...], size: int) -> list[int]:

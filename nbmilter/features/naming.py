@@ -8,6 +8,7 @@ from string import punctuation
 from nbmilter.features.folding import folded
 from nbmilter.features.groups import FRAGMENT_SEGMENTS, GROUPS
 from nbmilter.features.hashing import SLOT_BITS, features, keys_of, sources_of
+from nbmilter.features.structure import wording
 from nbmilter.message.extract import Extract
 
 _TOKEN = re.compile(rb"\S{1,40}")
@@ -48,6 +49,8 @@ def describe(extract: Extract) -> list[str]:
         "header pairs": header[1:],
         "header order": order + order[1:],
         "header fragments": in_fields(sources.field_starts, range(2, len(sources.field_starts) - 1)),
+        "route": sources.facts.route,
+        "structure": [wording(fact, extract) for fact in sources.facts.content],
         "markup": [f"markup: {word}" for word in markup],
         "words": [f"text: {word}" for word in words],
         "word pairs": [f"text: {b}" if a == b else f"text: {a} {b}" for a, b in pairwise(words[:1] + words)],

@@ -12,6 +12,7 @@ from nbmilter.errors import NbmilterError
 from nbmilter.filter.judgement import Decision, Judgement
 from nbmilter.message import headers
 from nbmilter.message.envelope import Envelope
+from nbmilter.message.extract import may_block
 from nbmilter.message.headers import Arrival, Header
 from nbmilter.placements import placement_named
 
@@ -34,7 +35,7 @@ class Judge:
         if envelope.authenticated:
             passed = tuple(Decision(each, "", _UNFILTERED, Action.DELIVER) for each in envelope.recipients)
             return Judgement(raw, envelope, passed, None, False, None, started)
-        if len(raw) < _LARGE:
+        if len(raw) < _LARGE and not may_block(raw):
             reading = read(self._engine, raw, envelope)
         else:
             reading = await asyncio.to_thread(read, self._engine, raw, envelope)

@@ -5,38 +5,35 @@ Nothing here raises: damaged input gives as much as can be read of it.
 
 import binascii
 import re
-from encodings import normalize_encoding
-from encodings.aliases import aliases
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, utf_8_decode
 from functools import lru_cache
+
+import webencodings
 
 # Postfix breaks a longer line after 998 bytes and starts the rest with a space.
 _RELAY_FOLD = re.compile(rb"\n (?<=[^\n]{998}\n )")
 BLANKS = re.compile(rb"  +")
-_TO_SPACE = bytes(max(byte, ord(" ")) for byte in range(256))
 _BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64_ALPHABET + b"="))
 _MAX_RUNS = 2000
 _ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bq])\?([^?\n]*+)\?=(?:[ \t]++(?==\?))?", re.I)
 
-# Labels that Python lacks, or takes for a narrower charset than mail readers do. Text labelled ASCII or
-# Latin-1 is so often UTF-8 that it is treated as unlabelled.
-_CODECS = {
-    "ascii": "",
-    "latin_1": "",
-    "utf_8": "utf_8",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "x_gbk": "gb18030",
-    "big5": "cp950",
-    "euc_kr": "cp949",
-    "shift_jis": "cp932",
-    "x_sjis": "cp932",
-    "iso2022_jp": "iso2022_jp_ext",
-    "windows_874": "cp874",
-    "iso_8859_8_i": "iso8859_8",
-    "koi8_u": "koi8_u",
+_META = re.compile(
+    rb"""<(?:meta\s[^>]{0,200}?charset|\?xml\s[^>]{0,50}?encoding)\s*=\s*["']?([\w.:-]{1,40})""", re.I
+)
+_META_WINDOW = 4096
+
+# Labels that mail programs know and the Encoding Standard does not.
+_MAIL_LABELS = {
+    "utf-7": "utf_7",
+    "unicode-1-1-utf-7": "utf_7",
+    "iso-2022-kr": "iso2022_kr",
+    "hz-gb-2312": "hz",
+    **{f"cp{page}": f"cp{page}" for page in (850, 874, 932, 949, 950)},
+    "cp936": "gb18030",
 }
-_KNOWN_CODECS = frozenset(aliases.values())
+# Where Python's codec is narrower than the standard's; and those that say nothing of the text.
+_WIDER = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext", "replacement": "", "x-user-defined": ""}
 
 
 def restored(raw: bytes, start: int, end: int, limit: int) -> bytes:
@@ -48,11 +45,6 @@ def restored(raw: bytes, start: int, end: int, limit: int) -> bytes:
     if b"\0" in window:
         window = window.replace(b"\0", b"\x80")  # as Dovecot serves it
     return _RELAY_FOLD.sub(b"", window)[:limit]
-
-
-def collapsed(text: bytes) -> bytes:
-    """With one space for each run of blanks, line ends and control characters, and none at either end."""
-    return BLANKS.sub(b" ", text.translate(_TO_SPACE)).strip()
 
 
 def utf8_cut(text: bytes, limit: int) -> bytes:
@@ -70,27 +62,45 @@ def transfer_decoded(content: bytes, encoding: bytes) -> bytes:
 
 
 def to_utf8(content: bytes, charset: bytes) -> bytes:
+    """What is valid UTF-8 is taken for that under any label.
+
+    Other text hardly ever is, labels are often wrong, and pasting converts text but not its label.
+    """
+    if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return _recoded(content, "utf_16")
     codec = _codec(charset[:40])
-    if codec:
-        try:
-            return content.decode(codec, "replace").encode(errors="replace")
-        except (LookupError, ValueError, RuntimeError):  # a codec that is not a charset, or that gives up
-            pass
     if content.isascii():
-        return content
+        escapes = codec.startswith(("iso2022", "utf_7", "hz")) or (
+            codec.startswith("utf-16") and b"\0" in content
+        )
+        return _recoded(content, codec) if escapes else content
     try:
-        content.decode()
-    except UnicodeDecodeError as error:
-        if error.reason != "unexpected end of data":
-            return content.decode("cp1252", "replace").encode()
-        return content[: error.start]
-    return content
+        whole = content[: utf_8_decode(content)[1]]  # it may have been cut inside a character
+    except UnicodeDecodeError:
+        return _recoded(content, codec or "cp1252")
+    if whole.isascii() and codec not in ("", "utf-8"):
+        return _recoded(content, codec)
+    return whole.removeprefix(BOM_UTF8)
 
 
-def words_decoded(value: bytes) -> bytes:
-    """Header text as UTF-8, with its encoded words (RFC 2047) decoded."""
-    value = to_utf8(value, b"")
+def charset_in_html(source: bytes) -> bytes:
+    found = _META.search(source, 0, _META_WINDOW) if not source.isascii() or b"\x1b" in source else None
+    return found[1] if found and not found[1].lower().startswith(b"utf-16") else b""
+
+
+def words_decoded(value: bytes, charset: bytes = b"") -> bytes:
+    """Header text as UTF-8, with its encoded words (RFC 2047) decoded. `charset` is for 8-bit bytes."""
+    if not value.isascii():
+        charset = b"" if _codec(charset[:40]).startswith(("utf", "hz")) else charset
+        value = b"\n".join(to_utf8(line + b" ", charset).removesuffix(b" ") for line in value.split(b"\n"))
     return _ENCODED_WORD.sub(_decode_word, value) if b"=?" in value else value
+
+
+def _recoded(content: bytes, codec: str) -> bytes:
+    try:
+        return content.decode(codec, "replace").encode(errors="replace")
+    except RuntimeError:  # the codecs of ISO 2022 give up on some escapes
+        return content.decode("cp1252", "replace").encode()
 
 
 def _decode_word(word: re.Match[bytes]) -> bytes:
@@ -99,12 +109,23 @@ def _decode_word(word: re.Match[bytes]) -> bytes:
         content = transfer_decoded(content, b"base64")
     else:
         content = binascii.a2b_qp(content, header=True)
-    return to_utf8(content, charset.partition(b"*")[0]).replace(b"\n", b" ").replace(b"\r", b" ")
+    charset = charset.partition(b"*")[0]
+    codec = _codec(charset)
+    # A word is short enough to pass for UTF-8 by chance, so a label that says something is believed.
+    content = (
+        to_utf8(content, charset)
+        if codec in ("", "cp1252") or content.isascii()
+        else _recoded(content, codec)
+    )
+    return content.replace(b"\n", b" ").replace(b"\r", b" ")
 
 
 @lru_cache(maxsize=256)
 def _codec(charset: bytes) -> str:
-    """Only known names are passed on: Python remembers every name that it is asked for, for ever."""
-    name = normalize_encoding(charset.decode("ascii", "ignore").lower())
-    name = aliases.get(name, name)
-    return _CODECS.get(name, name if name in _KNOWN_CODECS else "")
+    """The Python codec for a label, or "" for one that mail programs do not know."""
+    label = charset.decode("ascii", "ignore").strip().lower()
+    if label in _MAIL_LABELS:
+        return _MAIL_LABELS[label]
+    encoding = webencodings.lookup(label) or webencodings.lookup(label.replace("_", "-"))
+    name: str = encoding.codec_info.name if encoding else ""
+    return _WIDER.get(name, name)

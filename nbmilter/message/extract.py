@@ -9,12 +9,15 @@ from typing import NamedTuple
 import zstandard
 
 from nbmilter.errors import StoreError
-from nbmilter.message.decoding import restored, transfer_decoded, utf8_cut, words_decoded
+from nbmilter.message.alternatives import shown_parts
+from nbmilter.message.attachments.kinds import Kind, kind_of, notes_on_file
+from nbmilter.message.decoding import utf8_cut, words_decoded
 from nbmilter.message.fields import evidence_fields
-from nbmilter.message.mime import Part, fields_end, is_message, walk
-from nbmilter.message.text import MAX_MARKUP, TextReader
+from nbmilter.message.mime import EPILOGUE, Part, content, fields_end, is_message, walk
+from nbmilter.message.text import MAX_MARKUP, TextReader, abridged
 
-MAX_TEXT = 8 * 1024
+MAX_ARCHIVES = 5
+MAX_NOTES = 2 * 1024
 MAX_PART_LIST = 1024
 # An attached message in base64 has to be decoded before it can be walked.
 MAX_ENCODED_MESSAGES = 3
@@ -24,12 +27,13 @@ _SEPARATOR = b"\xff"  # never occurs in UTF-8
 
 
 class Extract(NamedTuple):
-    """All four are UTF-8."""
+    """All are UTF-8. Those that release 0.1.0 stored have no notes."""
 
     header: bytes  # a line of `Name: value` for each field
-    text: bytes  # a line for each text part, the one that readers show first; blanks are collapsed
+    text: bytes  # a line for each part that is shown; blanks are collapsed
     markup: bytes = b""  # the insides of HTML tags
     parts: bytes = b""  # a line of type, encoding, charset and file name for each part
+    notes: bytes = b""  # lines such as `hidden 3000` and `link pay.test`; docs/reading.md lists them
 
     def pack(self) -> bytes:
         return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(_SEPARATOR.join(self))
@@ -43,17 +47,34 @@ class Extract(NamedTuple):
 
 
 def extract(raw: bytes) -> Extract:
-    if raw.find(b"\n") < 0:  # saved with the line ends of the classic Mac OS
-        raw = raw[:MAX_ENCODED_BYTES].replace(b"\r", b"\n")
+    raw = _with_line_feeds(raw)
     end = fields_end(raw, 0)
     body = _Body()
     body.read(raw, end)
     return Extract(
-        evidence_fields(raw, end),
-        utf8_cut(b"\n".join(body.texts + body.preambles), MAX_TEXT),
+        evidence_fields(raw, end, body.charset),
+        abridged(b"\n".join(body.texts)),
         utf8_cut(body.markup, MAX_MARKUP),
         utf8_cut(body.parts, MAX_PART_LIST),
+        _lines_within([b"hidden %d" % body.hidden, *body.notes], MAX_NOTES),
     )
+
+
+def may_block(raw: bytes) -> bool:
+    """Say whether `extract` may have to wait for another process."""
+    raw = _with_line_feeds(raw)
+    parts = (part for part in walk(raw, fields_end(raw, 0)) if part.start < part.end)
+    return any(is_message(part.kind) or kind_of(raw, part) is Kind.PDF for part in parts)
+
+
+def _with_line_feeds(raw: bytes) -> bytes:
+    """It may have been saved with the line ends of the classic Mac OS."""
+    return raw if b"\n" in raw else raw[:MAX_ENCODED_BYTES].replace(b"\r", b"\n")
+
+
+def _lines_within(lines: list[bytes], limit: int) -> bytes:
+    joined = b"\n".join(dict.fromkeys(lines))
+    return joined if len(joined) <= limit else joined[:limit].rpartition(b"\n")[0]
 
 
 def field(extract: Extract, name: str) -> str | None:
@@ -66,46 +87,37 @@ class _Body:
 
     def __init__(self) -> None:
         self.texts: list[bytes] = []
-        self.preambles: list[bytes] = []  # text before the first part, which mail readers do not show
-        self.markup = b""
-        self.parts = b""
+        self.notes: list[bytes] = []
+        self.markup = self.parts = self.charset = b""
+        self.hidden = 0
         self._reader = TextReader()
-        self._alternatives: int | None = None  # where in `texts` those begin that await their HTML version
-        self._text_size = 0
-        self._encoded_messages = 0
+        self._encoded_messages = self._archives = 0
 
     def read(self, raw: bytes, body: int) -> None:
-        for part in walk(raw, body):
-            if part.kind and len(self.parts) < MAX_PART_LIST:
+        parts = list(walk(raw, body))
+        for part in parts:
+            self.charset = self.charset or part.charset
+            if part.kind not in (b"", EPILOGUE) and len(self.parts) < MAX_PART_LIST:
                 self.parts += words_decoded(b" ".join(part[:4])[:MAX_PART_LIST]).rstrip() + b"\n"
-            if part.kind == b"multipart/alternative":
-                self._alternatives = len(self.texts)
-            if part.start == part.end:
-                continue
-            if not part.kind or part.kind.startswith((b"text/", b"multipart/")):
-                self._read_text(raw, part)
-            elif is_message(part.kind) and self._encoded_messages < MAX_ENCODED_MESSAGES:
+        for part in shown_parts(parts):
+            if not is_message(part.kind):
+                self._read_part(raw, part)
+            elif self._encoded_messages < MAX_ENCODED_MESSAGES:
                 self._encoded_messages += 1
-                inner = transfer_decoded(
-                    restored(raw, part.start, part.end, MAX_ENCODED_BYTES), part.encoding
-                )
+                inner = content(raw, part, MAX_ENCODED_BYTES)
                 self.read(inner, fields_end(inner, 0))
 
-    def _read_text(self, raw: bytes, part: Part) -> None:
-        # Readers show the HTML alternative, so it goes first: a harmless plain one cannot crowd it out.
-        ahead_of = self._alternatives if part.kind == b"text/html" else None
-        if self._text_size >= MAX_TEXT and ahead_of is None:
+    def _read_part(self, raw: bytes, part: Part) -> None:
+        kind = kind_of(raw, part)
+        self._archives += kind is Kind.ZIP
+        if kind is not Kind.ZIP or self._archives <= MAX_ARCHIVES:
+            self.notes[:0] = notes_on_file(raw, part, kind)  # first, so that links cannot push them out
+        if kind in (Kind.ZIP, Kind.PROGRAM, Kind.OTHER):
             return
-        text, markup = self._reader.read(raw, part)
-        if markup and len(self.markup) < MAX_MARKUP:
-            self.markup += markup + b" "
-        if not text:
-            return
-        if part.kind.startswith(b"multipart/"):
-            self.preambles.append(text)
-        elif ahead_of is None:
-            self.texts.append(text)
-            self._text_size += len(text)
-        else:
-            self.texts.insert(ahead_of, text)
-            self._alternatives = None
+        shown = self._reader.read(raw, part, kind)
+        self.hidden += shown.hidden
+        self.notes += shown.notes
+        if shown.markup and len(self.markup) < MAX_MARKUP:
+            self.markup += shown.markup + b" "
+        if shown.text:
+            self.texts.append(shown.text)

@@ -3,7 +3,7 @@
 import re
 
 from nbmilter.message.decoding import BLANKS, restored, words_decoded
-from nbmilter.message.text import visible
+from nbmilter.message.legible import visible
 
 MAX_HEADER = 8 * 1024
 # Signatures and long lists of recipients would otherwise use up the room.
@@ -46,8 +46,8 @@ _SUBJECT_TAG = re.compile(
 )
 
 
-def evidence_fields(raw: bytes, end: int) -> bytes:
-    """The header raw[:end] as lines of `Name: value`, unfolded and in UTF-8."""
+def evidence_fields(raw: bytes, end: int, charset: bytes) -> bytes:
+    """The header raw[:end] as lines of `Name: value`, unfolded and in UTF-8. `charset` is the body's."""
     window = restored(raw, 0, end, _WINDOW)
     header = _lines(b"\n" + window)
     if len(header) > MAX_HEADER or len(window) == _WINDOW:
@@ -57,10 +57,7 @@ def evidence_fields(raw: bytes, end: int) -> bytes:
             if not name.search(header) and (found := name.search(raw, 0, end)):
                 after = _FIELD_END.search(raw, found.end(), end)
                 header += _lines(restored(raw, found.start(), after.start() if after else end, _WINDOW))
-    header = words_decoded(header)
-    if not header.isascii():
-        header = visible(header.decode()).encode()
-    return _SUBJECT_TAG.sub(rb"\1", header)[1:]
+    return _SUBJECT_TAG.sub(rb"\1", visible(words_decoded(header, charset)))[1:]
 
 
 def _lines(header: bytes) -> bytes:

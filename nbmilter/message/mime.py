@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nbmilter.message.decoding import restored
+from nbmilter.message.decoding import restored, transfer_decoded
 
 # After this many parts, those with no content are passed over in bulk, so they cannot hide what follows.
 MAX_PARTS = 1000
@@ -18,6 +18,7 @@ LAST_RESORT = 4096  # bytes at the end of a message with still more parts, which
 MAX_MISSING_BOUNDARIES = 8
 # RFC 2046 5.1.1 allows 70 characters. A longer one is known by its start, which no relay folds.
 MAX_BOUNDARY = 200
+EPILOGUE = b"multipart/"
 
 _FIELD = re.compile(rb"[!-9;-~]{1,200}+[ \t]*+:")
 # As in Postfix, a header ends at the first line that is neither a field nor a continuation.
@@ -42,6 +43,7 @@ class Part(NamedTuple):
     filename: bytes
     start: int
     end: int
+    depth: int = 0  # how many multiparts it lies in
 
 
 def fields_end(raw: bytes, start: int) -> int:
@@ -55,14 +57,15 @@ def fields_end(raw: bytes, start: int) -> int:
 def walk(raw: bytes, body: int) -> Iterator[Part]:
     """The parts of the message whose header is raw[:body], containers too, in the order written.
 
-    A container's content is its preamble.
+    A container's content is its preamble. What follows its last part has the kind EPILOGUE.
     """
     delimiters: list[bytes] = []
     start = missing = 0
+    is_epilogue = False
     for count in range(MAX_PARTS + MAX_LATE_PARTS):
         kind, encoding, parameters = _content_fields(raw, start, body)
         boundary = parameters.get(b"boundary") if kind.startswith(b"multipart/") else None
-        end = -1
+        end, depth = -1, len(delimiters)
         if boundary and missing < MAX_MISSING_BOUNDARIES:
             delimiter = b"\n--" + boundary.rstrip()[:MAX_BOUNDARY]
             end = raw.find(delimiter, body - 1)
@@ -74,8 +77,8 @@ def walk(raw: bytes, body: int) -> Iterator[Part]:
             kind = b"text/plain"  # mail readers show a multipart with no parts as text
         filename = parameters.get(b"filename") or parameters.get(b"name", b"")
         if is_message(kind) and encoding not in (b"base64", b"quoted-printable"):
-            yield Part(kind, encoding, b"", filename, body, body)
-            start = _line_after(raw, body)
+            yield Part(kind, encoding, b"", filename, body, body, depth)
+            start = line_after(raw, body)
             body = fields_end(raw, start)
             continue
         while end < 0 and delimiters:
@@ -84,33 +87,41 @@ def walk(raw: bytes, body: int) -> Iterator[Part]:
                 missing += 1
                 del delimiters[-1 if missing < MAX_MISSING_BOUNDARIES else 0 :]
         charset = parameters.get(b"charset", b"").lower()
-        yield Part(kind, encoding, charset, filename, body, len(raw) if end < 0 else max(end, body))
+        kind = EPILOGUE if is_epilogue else kind
+        yield Part(kind, encoding, charset, filename, body, len(raw) if end < 0 else max(end, body), depth)
         if end < 0:
             return
-        start = _line_after(raw, end + 1)
+        start = line_after(raw, end + 1)
+        is_epilogue = False
         if raw.startswith(b"--", end + len(delimiters[-1])):
-            delimiters.pop()
-            body = start  # what follows the last part has no header, and is read as text
+            # With more on the line, some mail programs go on showing what follows.
+            is_epilogue = not raw[end + len(delimiters.pop()) + 2 : start].strip()
+            body = start
             if not delimiters and len(raw) - start < len(b"\r\n\r\n"):
                 return
             continue
         if count >= MAX_PARTS:
-            content = _CONTENT_AFTER_HEADER.search(raw, start - 1)
-            if not content:
+            filled = _CONTENT_AFTER_HEADER.search(raw, start - 1)
+            if not filled:
                 return
-            end = raw.rfind(b"\n--", end, content.end())
-            start = _line_after(raw, end + 1)
+            end = raw.rfind(b"\n--", end, filled.end())
+            start = line_after(raw, end + 1)
             delimiters.append(raw[end:start][:MAX_BOUNDARY].rstrip())
         # A boundary may hold a colon, and then the next delimiter would pass for a field.
         body = start if raw.startswith(b"--", start) else fields_end(raw, start)
     yield Part(b"", b"", b"", b"", max(body, len(raw) - LAST_RESORT), len(raw))
 
 
+def content(raw: bytes, part: Part, limit: int) -> bytes:
+    """What the part's first `limit` bytes decode to."""
+    return transfer_decoded(restored(raw, part.start, part.end, limit), part.encoding)
+
+
 def is_message(kind: bytes) -> bool:
     return kind in (b"message/rfc822", b"message/global")
 
 
-def _line_after(raw: bytes, position: int) -> int:
+def line_after(raw: bytes, position: int) -> int:
     return raw.find(b"\n", position) + 1 or len(raw)
 
 

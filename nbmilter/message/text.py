@@ -1,83 +1,97 @@
-"""Finds the first few KB that a reader sees of a text part, however much padding stands before them."""
+"""Finds what a reader sees of each part, however much padding stands before it."""
 
-import re
+from typing import NamedTuple
 
-from nbmilter.message.decoding import collapsed, restored, to_utf8, transfer_decoded, utf8_cut
-from nbmilter.message.hidden import without_hidden
-from nbmilter.message.html import left_open, split_html
-from nbmilter.message.mime import Part
+from nbmilter.message.attachments import calendar, pdf
+from nbmilter.message.attachments.kinds import Kind
+from nbmilter.message.decoding import charset_in_html, restored, to_utf8, transfer_decoded, utf8_cut
+from nbmilter.message.html import markup_of, split_html
+from nbmilter.message.layout.budget import Budget
+from nbmilter.message.layout.page import LAST_RESORT, page_of
+from nbmilter.message.legible import legible
+from nbmilter.message.links import notes_on_links
+from nbmilter.message.mime import Part, content, line_after
 
-MAX_PART_TEXT = 4 * 1024
+# Of a long text the start and the end are kept, as padding stands either after an offer or before it.
+TEXT_START, TEXT_END = 4 * 1024, 2 * 1024
 MAX_MARKUP = 4 * 1024
-# Nearly always the start of a part holds enough text, and the rest is never touched.
-PLAIN_WINDOW = 6 * 1024
-HTML_WINDOW = 48 * 1024
-ENOUGH_TEXT = 1024
-# Otherwise the part is searched chunk by chunk. Blanks and comments pass quickly; tags and entities do
-# not, so once a message has had this many, only the end of a part is searched, and at twice as many none.
-CHUNK = 128 * 1024
-MAX_WORK = 200_000
+# Nearly always the start of a plain part holds enough text, and the rest is never touched.
+PLAIN_WINDOW = 32 * 1024
+MAX_PART = 2 * 1024 * 1024
+MAX_BYTES = 2 * MAX_PART  # of a message; after that only the two ends of each part are read
+MAX_PDFS = 2
+_CHUNK = 128 * 1024
+_LITTLE = 2 * 1024
+_MOST_SIFTED = 256 * 1024  # of a page's text, shown or hidden
 
-# Zero-width and direction marks, soft hyphens, loose accents, variation selectors and language tags.
-_INVISIBLE = re.compile(
-    "[\u00ad\u0300-\u036f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff"
-    "\U000e0000-\U000e01ef]"
-)
-_WIDE_BLANK = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u2800\u3000\u3164]")
+
+class Shown(NamedTuple):
+    text: bytes
+    markup: bytes = b""
+    hidden: int = 0  # bytes of text
+    notes: tuple[bytes, ...] = ()
 
 
 class TextReader:
     """Reads the parts of one message, which share one budget of work."""
 
     def __init__(self) -> None:
-        self._work = 0
+        self._budget = Budget()
+        self._bytes_left = MAX_BYTES
+        self._pdfs_left = MAX_PDFS
 
-    def read(self, raw: bytes, part: Part) -> tuple[bytes, bytes]:
-        """The part's visible text and its markup."""
-        if self._work > 2 * MAX_WORK:
-            return b"", b""
-        is_html = part.kind == b"text/html"
-        size = HTML_WINDOW if is_html else PLAIN_WINDOW
-        window = restored(raw, part.start, part.end, size)
-        text, markup = self._shown(_decoded(window, part), is_html, cut_short=len(window) == size)
-        if len(window) == size and len(text) < ENOUGH_TEXT:
-            text, markup = self._search(raw, part, is_html)
-        return utf8_cut(text, MAX_PART_TEXT), utf8_cut(markup, MAX_MARKUP)
+    def read(self, raw: bytes, part: Part, kind: Kind) -> Shown:
+        if kind is Kind.TEXT:
+            return Shown(abridged(self._plain(raw, part)))
+        if kind is Kind.PDF:
+            self._pdfs_left -= 1
+            text = pdf.first_page(content(raw, part, pdf.MAX_PDF)) if self._pdfs_left >= 0 else b""
+            return Shown(abridged(legible(text)))
+        source, end = self._ends(raw, part)
+        charset = part.charset or charset_in_html(source)
+        if kind is Kind.CALENDAR:
+            return Shown(abridged(legible(calendar.text_of(to_utf8(source[:_MOST_SIFTED], charset)))))
+        page = page_of(to_utf8(source, charset), self._budget)
+        text = page.text + b" " + split_html(to_utf8(end, charset))[0] if end else page.text
+        return Shown(
+            abridged(legible(text)),
+            utf8_cut(markup_of(page.tokens, MAX_MARKUP), MAX_MARKUP),
+            len(legible(utf8_cut(page.hidden, _MOST_SIFTED))),
+            (*notes_on_links(page.links, page.images), *[b"tangled"] * page.tangled),
+        )
 
-    def _search(self, raw: bytes, part: Part, is_html: bool) -> tuple[bytes, bytes]:
-        text = markup = still_open = b""
-        start = part.start
-        while start < part.end and len(text) < MAX_PART_TEXT:
-            if self._work > MAX_WORK and part.end - start > CHUNK:
-                start, still_open = _line_end(raw, part.end - CHUNK, part.end), b""
-            end = _line_end(raw, start + CHUNK, part.end)
-            content = still_open + _decoded(restored(raw, start, end, 2 * CHUNK), part)
-            more_text, more_markup = self._shown(content, is_html, cut_short=False)
-            text, markup = (text + b" " + more_text).strip(), markup or more_markup
-            start, still_open = end, left_open(content) if is_html else b""
-        return text, markup
+    def _plain(self, raw: bytes, part: Part) -> bytes:
+        if self._bytes_left > 0:
+            window = restored(raw, part.start, part.end, PLAIN_WINDOW)
+            text = self._legible(transfer_decoded(window, part.encoding), part)
+            if len(window) < PLAIN_WINDOW or len(text) > TEXT_START + TEXT_END:
+                return text
+        text = b""
+        while part.start < part.end and len(text) < TEXT_START + TEXT_END:
+            if self._bytes_left <= 0:
+                return text + b" ".join(self._legible(each, part) for each in self._ends(raw, part))
+            cut = min(line_after(raw, part.start + _CHUNK), part.start + 2 * _CHUNK, part.end)
+            text = (
+                text + b" " + self._legible(content(raw, part._replace(end=cut), 2 * _CHUNK), part)
+            ).lstrip()
+            part = part._replace(start=cut)
+        return text.strip()
 
-    def _shown(self, content: bytes, is_html: bool, *, cut_short: bool) -> tuple[bytes, bytes]:
-        markup = b""
-        if is_html:
-            self._work += content.count(b"<") + content.count(b"&")
-            content, markup = split_html(without_hidden(content, cut_short=cut_short))
-        content = collapsed(content)
-        if not content.isascii():
-            self._work += len(content) // 16  # invisible characters are slow to remove too
-            content = collapsed(visible(content.decode()).encode())
-        return content, markup
+    def _legible(self, text: bytes, part: Part) -> bytes:
+        self._bytes_left -= len(text) // 4 if text.isspace() else len(text)  # blanks pass quickly
+        return legible(to_utf8(text, part.charset))
 
-
-def visible(text: str) -> str:
-    """Without the characters that take up no room, which spam scatters through its words."""
-    return _WIDE_BLANK.sub(" ", _INVISIBLE.sub("", text))
-
-
-def _decoded(window: bytes, part: Part) -> bytes:
-    return to_utf8(transfer_decoded(window, part.encoding), part.charset)
+    def _ends(self, raw: bytes, part: Part) -> tuple[bytes, bytes]:
+        """As much of the part as may be read; and its end, if that is not all."""
+        most, last = (MAX_PART, LAST_RESORT) if self._bytes_left > 0 else (_LITTLE, _LITTLE)
+        self._bytes_left -= min(part.end - part.start, most)
+        if part.end - part.start <= most:
+            return content(raw, part, most), b""
+        end = part._replace(start=min(line_after(raw, part.end - last), part.end - last // 2))
+        return content(raw, part, most), content(raw, end, last)
 
 
-def _line_end(raw: bytes, position: int, limit: int) -> int:
-    """The next place to cut at without splitting a group of base64, if one is near."""
-    return raw.find(b"\n", position, min(position + 1000, limit)) + 1 or min(position, limit)
+def abridged(text: bytes) -> bytes:
+    if len(text) <= TEXT_START + TEXT_END:
+        return text
+    return utf8_cut(text, TEXT_START) + b" " + text[1 - TEXT_END :].decode(errors="ignore").encode()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nbmilter.features.hashing import features
 from nbmilter.features.naming import describe
-from nbmilter.message.extract import MAX_TEXT, Extract, extract
+from nbmilter.message.extract import Extract, extract
 from nbmilter.message.headers import without_preamble
 from tests.rig.corpora import corpus
 
@@ -126,11 +126,41 @@ def test_padding_does_not_hide_the_sender_or_subject():
     assert len(header) < 10_000
 
 
-def test_the_html_alternative_comes_before_a_plain_decoy():
-    decoys = [part(b"harmless prose " * 1000)] * 3
-    found = extract(multipart(*decoys, part(b"<p>" + OFFER, "text/html"), kind="alternative"))
-    assert found.text.startswith(OFFER + b"\nharmless")
-    assert len(found.text) <= MAX_TEXT
+DECOY, HTML_DECOY = part(b"harmless prose " * 1000), part(b"<p>harmless prose", "text/html")
+HTML_OFFER = part(b"<p>" + OFFER, "text/html")
+UNSHOWN = {
+    "plain alternatives": multipart(DECOY, DECOY, HTML_OFFER, DECOY, kind="alternative"),
+    "an earlier HTML alternative": multipart(HTML_DECOY, HTML_OFFER, kind="alternative"),
+    "an earlier plain alternative": multipart(DECOY, part(OFFER), kind="alternative"),
+    "an alternative to a related part": multipart(
+        DECOY, multipart(HTML_OFFER, kind="related", boundary=b"i"), kind="alternative"
+    ),
+    "alternatives within alternatives": multipart(
+        multipart(DECOY, HTML_DECOY, kind="alternative", boundary=b"i"), HTML_OFFER, kind="alternative"
+    ),
+    "a preamble": multipart(HTML_OFFER).replace(b"\n\n", b"\n\nharmless prose\n", 1),
+    "an epilogue": multipart(HTML_OFFER) + b"harmless prose\n",
+}
+
+
+@pytest.mark.parametrize("kind", UNSHOWN)
+def test_what_no_mail_program_shows_is_not_text(kind):
+    assert extract(UNSHOWN[kind]).text == OFFER
+
+
+def test_a_part_after_the_alternatives_is_read():
+    versions = multipart(DECOY, HTML_OFFER, kind="alternative", boundary=b"i")
+    assert extract(multipart(versions, part(b"footer"))).text == OFFER + b"\nfooter"
+
+
+def test_a_false_closing_boundary_hides_nothing():
+    assert OFFER in extract(multipart(part(b"hello\n--b--x\n" + OFFER))).text
+
+
+def test_the_end_of_a_long_text_is_kept_with_its_start():
+    text = extract(part(b"hello " + b"harmless prose " * 1000 + OFFER)).text
+    assert text.startswith(b"hello") and text.endswith(OFFER)
+    assert len(text) <= 6 * 1024
 
 
 def test_attachments_are_listed_but_not_read():
@@ -156,7 +186,7 @@ def test_attachments_are_listed_but_not_read():
         '<style>@media print {.a {display:none}}</style><p class="a">cheap watches</p>',
         '<td style="font-size:0"><p style="font-size:14px">cheap watches</p></td>',
         '<p style="opacity:0.9; font-size:0.9em; margin:0">cheap watches</p>',
-        '<img style="display:none">cheap <p style="display:none">watches',
+        '<img style="display:none">cheap watches<p style="display:none">prose',
     ],
 )
 def test_html_gives_the_text_that_a_reader_sees(source):
@@ -169,7 +199,7 @@ def test_plain_text_is_not_hidden_by_what_looks_like_html():
 
 def test_a_style_sheet_or_comment_ends_exactly_at_its_closing_mark():
     found = extract(part(b"<style>p{}</style>one <!-- a-b -->two", "text/html"))
-    assert (found.text, found.markup.strip()) == (b"one two", b"style>p{} /style")
+    assert (found.text, found.markup.strip()) == (b"one two", b"style>p{}</style")
 
 
 def test_link_targets_are_kept_as_markup():

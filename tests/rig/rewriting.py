@@ -4,6 +4,7 @@ import base64
 import email
 import quopri
 import re
+import zlib
 from collections.abc import Callable
 from email.header import Header
 from email.message import Message
@@ -12,6 +13,7 @@ from nbmilter.message.decoding import to_utf8
 from nbmilter.message.extract import extract, field
 
 _MARKUP_OR_WORD = re.compile(r"<style.*?</style>|<[^>]*>|&#?\w+;|https?://\S+|([A-Za-z]{3,})", re.S | re.I)
+_BODY = re.compile(r"<body[^>]*>", re.I)
 _END_OF_PAGE = re.compile(r"(?=</body|</html)|\Z", re.I)
 
 
@@ -62,3 +64,19 @@ def appended(text: str, is_html: bool, addition: str, style: str = "") -> str:
         return f"{text}\n\n{addition}\n"
     opening = f'<div style="{style}">' if style else "<div>"
     return _END_OF_PAGE.sub(lambda _: f"{opening}{addition}</div>\n", text, count=1)
+
+
+def prepended(text: str, is_html: bool, addition: str) -> str:
+    at = found.end() if is_html and (found := _BODY.search(text)) else 0
+    return f"{text[:at]}{addition}\n{text[at:]}"
+
+
+def rebuilt(raw: bytes, subtype: str, parts: Callable[[Message], list[Message]]) -> bytes:
+    """Make the message a multipart of `parts(its old body)`."""
+    message, body = email.message_from_bytes(raw), email.message_from_bytes(raw)
+    for name in set(body.keys()):
+        del (message if name.lower().startswith("content-") else body)[name]
+    message["Content-Type"] = f'multipart/{subtype}; boundary="{zlib.crc32(raw):x}"'
+    message.set_payload(parts(body))
+    message.preamble = message.epilogue = None
+    return message.as_bytes(policy=message.policy.clone(max_line_length=None))
