@@ -40,6 +40,7 @@ class Keeper:
                 stop.set()
 
     def _look(self) -> None:
+        self._store.database.recover()
         if not self._store.database.displaced():
             self._salvaged = False
             self._store.quarantine.collect()

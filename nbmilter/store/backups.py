@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -27,6 +26,7 @@ _MARGIN = 1.05
 def back_up(source: Database, path: Path, spool: Spool | None = None) -> None:
     """Write a SQLite file, whichever database the site uses. It appears whole or not at all."""
     _refuse_to_bury(source, path)
+    files.drop_scratch(path.parent)
     files.require_room(path.parent, _MARGIN * (source.size() + (spool.size() if spool else 0)), "The backup")
     with _scratch(path.parent, f"The backup {path}") as (draft, target):
         with ExitStack() as stack:
@@ -55,8 +55,8 @@ def _refuse_to_bury(source: Database, path: Path) -> None:
 @contextmanager
 def _scratch(folder: Path, name: str) -> Iterator[tuple[Path, PrivateSQLite]]:
     """Give a database that is thrown away if anything fails, and so needs no journal."""
-    with tempfile.TemporaryDirectory(dir=folder, prefix=site.SCRATCH_PREFIX) as hidden:
-        path = Path(hidden, "draft.db")
+    with files.scratch_folder(folder) as hidden:
+        path = hidden / "draft.db"
         path.touch(0o600)
         with closing(PrivateSQLite(path)) as database:
             database.name = name
@@ -97,6 +97,7 @@ def _without_messages(database: Database) -> int:
 def restore(settings: Settings, path: Path, *, force: bool) -> Path | None:
     """Put a backup in place of the site's data. Return where what was there is saved, if anything was."""
     folder = site.data_directory(settings)
+    files.drop_scratch(folder)
     stamp = time.strftime(f"{site.SAVED_PREFIX}%Y%m%d-%H%M%S")
     names = (folder / f"{stamp}{f'-{n}' if n else ''}.db" for n in itertools.count())
     saved = next(name for name in names if not name.exists())

@@ -19,11 +19,10 @@ from nbmilter.store.sql.database import Database
 from nbmilter.store.sql.sqlite import PrivateSQLite, SQLite
 from nbmilter.store.sync import SyncState
 from nbmilter.store.verdicts import VerdictLog
-from nbmilter.system.files import Owner, make_folder
+from nbmilter.system.files import Owner, drop_scratch, make_folder
 
 DATABASE_FILE = "nbmilter.db"
 SAVED_PREFIX = "before-restore-"
-SCRATCH_PREFIX = ".nbmilter-"
 
 
 class NoSiteError(StoreError):
@@ -149,7 +148,7 @@ class Store:
                     erase(Store(database, self._settings))
             except NbmilterError:
                 left += folder.glob(f"{path.name}*")
-        if left := left + list(folder.glob(f"{SCRATCH_PREFIX}*")):
+        if left := left + drop_scratch(folder):
             raise StoreError(
                 "The user is erased from the database, but may be left in these, which cannot be rewritten: "
                 f"{', '.join(map(str, left))}. Delete them once you need nothing from them."

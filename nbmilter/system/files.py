@@ -3,14 +3,18 @@
 What root makes goes to the owner of the folder that it is made in, or that owner would be shut out.
 """
 
+import fcntl
 import os
 import shutil
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nbmilter.errors import StoreError
 
 Owner = tuple[int, int]  # user and group
+_SCRATCH = ".nbmilter-"
 
 
 def owner_of(path: Path) -> Owner:
@@ -61,6 +65,33 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Give a private folder for the block. If this process is killed, `drop_scratch` finds it abandoned."""
+    with tempfile.TemporaryDirectory(dir=parent, prefix=_SCRATCH) as name, _locked(Path(name)):
+        yield Path(name)
+
+
+def drop_scratch(parent: Path) -> list[Path]:
+    """Delete the abandoned scratch folders, and return the others."""
+    for folder in parent.glob(f"{_SCRATCH}*"):
+        with suppress(OSError):
+            if any(folder.iterdir()):  # an empty one may be about to be locked
+                with _locked(folder):
+                    shutil.rmtree(folder)
+    return sorted({path.parent for path in parent.glob(f"{_SCRATCH}*/*")})
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
     finally:
         os.close(descriptor)
 

@@ -22,7 +22,10 @@ def start(data_dir, *arguments):
     return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE)
 
 
-@pytest.mark.parametrize(("command", "number"), [("backup", signal.SIGTERM), ("restore", signal.SIGHUP)])
+@pytest.mark.parametrize(
+    ("command", "number"),
+    [("backup", signal.SIGTERM), ("restore", signal.SIGHUP), ("backup", signal.SIGKILL)],
+)
 def test_no_hidden_copy_stays(trained_dir, tmp_path, command, number):
     with Engine.open(trained_dir) as engine, engine.store.database.transaction():
         for _ in range(400):
@@ -34,6 +37,8 @@ def test_no_hidden_copy_stays(trained_dir, tmp_path, command, number):
             assert process.poll() is None
         process.send_signal(number)
         assert b"Traceback" not in process.communicate(timeout=PATIENCE)[1]
+    if number == signal.SIGKILL:  # which only the next run can clean up after
+        run(site, command, tmp_path / "backup", "--force")
     assert list(tmp_path.rglob(".nbmilter-*")) == []
 
 

@@ -154,6 +154,16 @@ def database_replaced(trial, host):
         trial.flow()
 
 
+def database_overwritten(trial, host):
+    """This destroys what was held, so the audit reads that first, at a moment when no mail moves."""
+    trial.await_senders()
+    host.drain()
+    trial.read_held(host)
+    with _losing(host) as file:
+        shutil.copyfile(trial.backup, file)
+        trial.flow()
+
+
 def database_locked(trial, host):
     with contextlib.closing(
         sqlite3.connect(host.daemon.data_dir / "nbmilter.db", timeout=PATIENCE)
@@ -217,6 +227,7 @@ SQLITE_DEADLY = {
     "database damaged": database_damaged,
     "database deleted": database_deleted,
     "database replaced": database_replaced,
+    "database overwritten": database_overwritten,
 }
 POSTGRESQL_MILD = {"PostgreSQL restarts": restart_postgresql, "restore": restore}
 POSTGRESQL_DEADLY = {"host killed": kill_host}

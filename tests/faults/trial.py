@@ -93,6 +93,11 @@ class Trial(contextlib.ExitStack):
         (self.mild | self.deadly)[name](self, self.chance.choice(self.hosts))
         self.struck[name] += 1
 
+    def read_held(self, host):
+        with Engine.open(config=host.daemon.config) as engine:
+            engine.store.quarantine.collect(wait=True)
+            self._read_held(engine.store.quarantine)
+
     def read_saved(self, host):
         for path in host.daemon.data_dir.glob("before-restore-*"):
             with contextlib.closing(PrivateSQLite(path)) as saved:
@@ -111,7 +116,5 @@ class Trial(contextlib.ExitStack):
             host.close_books()
         for host in self.hosts:
             host.daemon.kill()  # only what a new start finds counts
-            with Engine.open(config=host.daemon.config) as engine:
-                engine.store.quarantine.collect(wait=True)
-                self._read_held(engine.store.quarantine)
+            self.read_held(host)
         return self.books.audit()

@@ -7,6 +7,8 @@ from nbmilter.store.sync import Progress
 from tests.rig.mail import ham, spam
 from tests.rig.records import hold, logged
 
+_LESSONS = 8  # for each user on average; unlearning them takes most of the time
+
 
 def mark(number: int) -> str:
     return f"zq{number:04}qz"
@@ -25,7 +27,7 @@ def fill(data_dir, users: int, each: int) -> dict[int, list[bytes]]:
         store = engine.store
         engine.learn_all(
             Lesson((spam if n % 2 else ham)(n, to=address(user), subject=text), bool(n % 3), address(user))
-            for n, (user, text) in enumerate(turns)
+            for n, (user, text) in enumerate(turns[: users * _LESSONS])
         )
         store.verdicts.add([logged(n, address(user), subject=text) for n, (user, text) in enumerate(turns)])
         with store.database.transaction():

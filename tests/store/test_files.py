@@ -39,8 +39,9 @@ def backup(trained_dir, tmp_path):
         lambda file, backup: file.with_suffix(".db-wal").unlink(),
         lambda file, backup: os.truncate(file, 0),
         lambda file, backup: backup.replace(file),
+        lambda file, backup: shutil.copyfile(backup, file),
     ],
-    ids=["deleted", "folder deleted", "log deleted", "emptied", "replaced"],
+    ids=["deleted", "folder deleted", "log deleted", "emptied", "replaced", "overwritten"],
 )
 def test_nothing_is_held_in_a_file_that_a_restart_would_not_open(trained_dir, backup, mishap):
     with Engine.open(trained_dir) as engine:
@@ -57,6 +58,14 @@ def test_the_log_of_a_replaced_file_is_not_applied_to_the_new_one(trained_dir, b
         backup.replace(trained_dir / "nbmilter.db")
         run(trained_dir, "verify")
         assert (listed(trained_dir), running.store.quarantine.salvage(), listed(trained_dir)) == (0, 1, 1)
+
+
+def test_nor_to_a_backup_that_was_copied_over_it(trained_dir, backup):
+    with Engine.open(trained_dir) as running:
+        hold(running.store.quarantine, b"x" * 100_000)
+        shutil.copyfile(backup, trained_dir / "nbmilter.db")
+        assert listed(trained_dir) == 0
+    run(trained_dir, "verify")
 
 
 def test_the_log_that_a_crash_left_survives_a_copy_of_the_folder(trained_dir, tmp_path):

@@ -148,6 +148,10 @@ class Database(ABC):
         """Say whether it was deleted or replaced since it was opened. All use of it then fails."""
         return False
 
+    def recover(self) -> None:
+        """Make a backup that was copied over it into its successor."""
+        return
+
     def salvaging(self) -> AbstractContextManager[None]:
         """Let a thread that had used it read it although it is displaced."""
         return nullcontext()

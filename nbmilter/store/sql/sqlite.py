@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 from nbmilter.errors import StoreError
 from nbmilter.store.sql import schema
 from nbmilter.store.sql.database import WAIT_SECONDS, BusyError, Database, DiskFullError, Row, in_batches
-from nbmilter.store.sql.sqlite_files import SQLiteFiles, is_full, sole_writer
+from nbmilter.store.sql.sqlite_files import SQLiteFiles, is_full, rehouse, sole_writer
 from nbmilter.system.files import require_room
 
 if TYPE_CHECKING:
@@ -45,7 +45,9 @@ _FIXES = {
 
 
 class _Connection(sqlite3.Connection):
-    """Unlike its base, it can be in a weak set."""
+    """Unlike its base, it can be in a weak set, and keep something alive."""
+
+    needs: object
 
 
 class PrivateSQLite(Database):
@@ -64,7 +66,7 @@ class PrivateSQLite(Database):
             connection = self._thread.connection = self._connect()
         return connection
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> _Connection:
         connection = sqlite3.connect(
             self._uri, timeout=WAIT_SECONDS, isolation_level=None, factory=_Connection, uri=True
         )
@@ -239,7 +241,7 @@ class SQLite(PrivateSQLite):
         self.files = SQLiteFiles(path)
         self._connections: weakref.WeakSet[sqlite3.Connection] = weakref.WeakSet()
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self) -> _Connection:
         self._check()
         try:
             connection = super()._connect()
@@ -251,6 +253,7 @@ class SQLite(PrivateSQLite):
         connection.execute(f"PRAGMA wal_autocheckpoint = {self.files.log_bytes // _PAGE_BYTES}")
         connection.execute(f"PRAGMA journal_size_limit = {2 * self.files.log_bytes}")
         self._check()
+        connection.needs = self.files.header
         self._connections.add(connection)
         self.files.note_logs()
         return connection
@@ -258,8 +261,7 @@ class SQLite(PrivateSQLite):
     def _check(self) -> None:
         if not self._connections:
             self.files.forget_logs()
-        if not getattr(self._thread, "salvaging", False):
-            self.files.check()
+        self.files.check(salvaging=getattr(self._thread, "salvaging", False))
 
     def _sole_writer(self, patience: float = WAIT_SECONDS) -> AbstractContextManager[None]:
         return sole_writer(self.files.path, patience)
@@ -273,6 +275,10 @@ class SQLite(PrivateSQLite):
 
     def displaced(self) -> bool:
         return self.files.displaced()
+
+    def recover(self) -> None:
+        with suppress(FileNotFoundError):
+            rehouse(self.files.path)
 
     @contextmanager
     def salvaging(self) -> Iterator[None]:

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from nbmilter.errors import StoreError
 from nbmilter.store.sql.database import WAIT_SECONDS, BusyError
-from nbmilter.system.files import open_private
+from nbmilter.store.sql.sqlite_header import header_of
+from nbmilter.system.files import open_private, write_durably
 
 LOGS = ("-wal", "-shm")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.01
@@ -23,6 +24,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.01
 _RESERVE_BYTES = 24_000_000
 _RESERVE_SHARE = 1 / 8
 _LOG_SHARE = 2 / 3
+_COPY_BYTES = 1 << 20
 _NEARLY_FULL = 1_000_000
 
 
@@ -32,7 +34,12 @@ class SQLiteFiles:
         self.path = path
         with suppress(FileExistsError):  # closing an open database's file would drop SQLite's locks
             os.close(_open(path, os.O_EXCL))
-        self._inode = path.stat().st_ino
+        try:
+            rehouse(path)
+            self.header = header_of(path)
+        except OSError as error:
+            raise StoreError(f"Cannot open {path}: {error.strerror}. Run as its owner.") from error
+        self._inode = self.header.inode
         self._logs: dict[str, int] = {}
         self._reserve = path.with_suffix(".reserve")
         self._reserve_bytes = min(_RESERVE_BYTES, int(shutil.disk_usage(path).total * _RESERVE_SHARE))
@@ -58,8 +65,7 @@ class SQLiteFiles:
                     with _flock(mark, deadline=0):
                         pass
                 except BusyError:
-                    for suffix in LOGS:
-                        Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+                    _drop_logs(self.path)
                 mark.unlink()
 
     def note_logs(self) -> None:
@@ -70,18 +76,19 @@ class SQLiteFiles:
         self._logs = {}
 
     def is_in_place(self) -> bool:
-        try:
-            found = self.path.stat()
-        except OSError:
-            return False
-        return found.st_ino == self._inode and bool(found.st_size or not self._logs)
+        return _inode(str(self.path)) == self._inode
 
     def displaced(self) -> bool:
         """Say whether a new process would open other files than this one has."""
         return not self.is_in_place() or any(_inode(name) != inode for name, inode in self._logs.items())
 
-    def check(self) -> None:
-        if self.displaced():
+    def check(self, *, salvaging: bool = False) -> None:
+        if f"{self.path}-wal" in self._logs and not self.header.uses_log():
+            raise StoreError(
+                f"The database {self.path} was overwritten while it was open. "
+                "Use `nbmilter restore` with a backup."
+            )
+        if not salvaging and self.displaced():
             raise StoreError(
                 f"The database {self.path} was deleted or replaced while it was open. "
                 "If it is missing, use `nbmilter restore` with a backup."
@@ -98,6 +105,27 @@ class SQLiteFiles:
     def spend_reserve(self, size: int = _RESERVE_BYTES) -> None:
         with suppress(OSError), os.fdopen(os.open(self._reserve, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
             file.truncate(max(os.fstat(file.fileno()).st_size - size, 0))
+
+
+def rehouse(path: Path) -> None:
+    """If a backup was copied over the database, part it from the old log and from that log's users."""
+
+    def is_needed() -> bool:
+        return bool(_inode(f"{path}-wal")) and header.is_whole_backup()
+
+    header = header_of(path)
+    if is_needed():
+        with sole_writer(path):
+            if is_needed() and header is header_of(path):
+                offsets = range(0, os.fstat(header.descriptor).st_size, _COPY_BYTES)
+                (draft := path.with_suffix(".draft")).unlink(missing_ok=True)
+                write_durably(draft, path, (os.pread(header.descriptor, _COPY_BYTES, at) for at in offsets))
+                _drop_logs(path)
+
+
+def _drop_logs(path: Path) -> None:
+    for suffix in LOGS:
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 @contextmanager
