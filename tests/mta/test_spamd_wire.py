@@ -1,17 +1,23 @@
+import random
 import zlib
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbmilter.mta.spamd.wire import MAX_HEAD, Request, SpamdFault, SpamdReader, Status
+from nbmilter.mta.spamd.wire import MAX_HEAD, Request, SpamdFault, SpamdReader, Status, inflated
 
 LIMIT = 1000
 
 
 def read(*pieces):
     reader = SpamdReader(LIMIT)
-    return next(filter(None, map(reader.feed, pieces)), None) or reader.end()
+    request = next(filter(None, map(reader.feed, pieces)), None) or reader.end()
+    if isinstance(request, SpamdFault) or not request.compressed:
+        return request
+    *unpacked, last = inflated(request.message, LIMIT)
+    return last if isinstance(last, SpamdFault) else replace(request, message=b"".join([*unpacked, last]))
 
 
 def check(message, headers=b""):
@@ -32,6 +38,12 @@ def test_without_a_length_the_message_runs_to_the_end_of_the_connection():
 
 def test_a_compressed_message_is_unpacked():
     assert read(check(zlib.compress(b"x" * LIMIT), b"Compress: zlib\r\n")).message == b"x" * LIMIT
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 300_000)), max_size=3))
+def test_a_large_message_unpacks_to_the_same_bytes_in_pieces(runs):
+    message = b"".join(random.Random(size).randbytes(size) if noisy else bytes(size) for noisy, size in runs)
+    assert b"".join(inflated(zlib.compress(message), len(message))) == message
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,9 @@ The client keeps the message and acts on our answer, so all that can happen to s
 """
 
 import asyncio
+import io
 import logging
+from dataclasses import replace
 
 from nbmilter.engine.verdict import REQUIRED_POINTS, Action, Verdict
 from nbmilter.errors import NotMailError
@@ -23,9 +25,7 @@ _CLASSES = {"spam": True, "ham": False}
 
 class Spamd(Exchange):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._reader = wire.SpamdReader(
-            self.gate.settings.limits.message_size, lambda size: self.slot.hold(size)
-        )
+        self._reader = wire.SpamdReader(self.gate.settings.limits.message_size)
         self._request_over = False
         super().connection_made(transport)
 
@@ -69,14 +69,30 @@ class Spamd(Exchange):
         log.warning("spamd: request from %s refused: %s", self.slot.client or "the socket", fault.reason)
         self.send(fault.reply())
 
-    async def _serve(self, request: Request) -> None:
-        if request.verb == "PING":
+    async def _serve(self, sent: Request) -> None:
+        request = await self._unpacked(sent) if sent.compressed else sent
+        if isinstance(request, SpamdFault):
+            self.slot.drop()
+            self._refuse(request)
+        elif request.verb == "PING":
             self.send(wire.PONG)
         elif request.verb == "TELL":
             await self._tell(request)
         elif request.verb != "SKIP":
             await self._check(request)
         self.transport.close()
+
+    async def _unpacked(self, request: Request) -> Request | SpamdFault:
+        """A few KB can unpack to many MB, which count as bytes in flight and must not hold up other mail."""
+        message = io.BytesIO()
+        for piece in wire.inflated(request.message, self.gate.settings.limits.message_size):
+            if isinstance(piece, SpamdFault):
+                return piece
+            if not self.slot.hold(len(piece)):
+                return wire.NO_ROOM
+            message.write(piece)
+            await asyncio.sleep(0)
+        return replace(request, message=message.getvalue())
 
     async def _check(self, request: Request) -> None:
         # Exim and procmail put an mbox `From ` line first, and there it has to stay.

@@ -4,10 +4,9 @@ A connection carries one request: `VERB SPAMC/1.5`, header lines, an empty line 
 The result does not depend on how the bytes are split.
 """
 
-import io
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -18,7 +17,7 @@ VERBS = frozenset(
 WITHOUT_MESSAGE = frozenset({"PING", "SKIP"})
 PONG = b"SPAMD/1.5 0 PONG\r\n"
 
-_INFLATE_BYTES = 1 << 20  # at a time
+_INFLATE_BYTES = 1 << 17  # at a time, which takes a fraction of a millisecond
 _HEAD_END = re.compile(rb"\n\r?\n")
 _REQUEST_LINE = re.compile(r"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?", re.ASCII)
 _LENGTH = re.compile(r"\d{1,18}", re.ASCII)
@@ -41,6 +40,10 @@ class Request:
     headers: dict[str, str]  # names in lower case
     message: bytes
 
+    @property
+    def compressed(self) -> bool:
+        return "compress" in self.headers and self.verb not in WITHOUT_MESSAGE
+
 
 @dataclass(frozen=True, slots=True)
 class SpamdFault:
@@ -57,9 +60,7 @@ NO_ROOM = SpamdFault(Status.EX_TEMPFAIL, "too many large messages at once")
 class SpamdReader:
     """`feed` until it returns something, or call `end` when the client has no more to send."""
 
-    def __init__(self, max_size: int, has_room: Callable[[int], bool] = lambda size: True) -> None:
-        """`has_room` is asked for the bytes that a compressed message unpacks to."""
-        self._has_room = has_room
+    def __init__(self, max_size: int) -> None:
         self._max_size = max_size
         self._head = b""
         self._verb = ""
@@ -89,7 +90,7 @@ class SpamdReader:
         self._pieces.append(data)
         self._size += len(data)
         if self._size > self._max_size:
-            return self._too_large()
+            return _too_large(self._max_size)
         return self._finish() if self._size == self._length else None
 
     def end(self) -> Request | SpamdFault:
@@ -116,37 +117,36 @@ class SpamdReader:
         if not _LENGTH.fullmatch(length):
             return SpamdFault(Status.EX_PROTOCOL, "Content-length is not a number")
         self._length = int(length)
-        return self._too_large() if self._length > self._max_size else None
+        return _too_large(self._max_size) if self._length > self._max_size else None
 
-    def _finish(self) -> Request | SpamdFault:
+    def _finish(self) -> Request:
         message = b"".join(self._pieces)
         self._pieces.clear()
-        if "compress" in self._headers and self._verb not in WITHOUT_MESSAGE:
-            inflated = self._inflated(message)
-            if isinstance(inflated, SpamdFault):
-                return inflated
-            message = inflated
         return Request(self._verb, self._version, self._headers, message)
 
-    def _inflated(self, packed: bytes) -> bytes | SpamdFault:
-        inflater, message = zlib.decompressobj(), io.BytesIO()
-        while not inflater.eof:
-            try:
-                piece = inflater.decompress(packed, _INFLATE_BYTES)
-            except zlib.error:
-                return SpamdFault(Status.EX_DATAERR, "the message is not zlib data")
-            if not (piece or inflater.eof):
-                return SpamdFault(Status.EX_DATAERR, "the zlib data is cut short")
-            if message.tell() + len(piece) > self._max_size:
-                return self._too_large()
-            if not self._has_room(len(piece)):
-                return NO_ROOM
-            message.write(piece)
-            packed = inflater.unconsumed_tail
-        return message.getvalue()
 
-    def _too_large(self) -> SpamdFault:
-        return SpamdFault(Status.EX_DATAERR, f"the message is over the limit of {self._max_size} bytes")
+def _too_large(max_size: int) -> SpamdFault:
+    return SpamdFault(Status.EX_DATAERR, f"the message is over the limit of {max_size} bytes")
+
+
+def inflated(packed: bytes, max_size: int) -> Iterator[bytes | SpamdFault]:
+    """Yield a compressed message in small pieces. A fault is the last thing yielded."""
+    inflater, size, taken = zlib.decompressobj(), 0, 0
+    while not inflater.eof:
+        if not (data := inflater.unconsumed_tail):
+            data, taken = packed[taken : taken + _INFLATE_BYTES], taken + _INFLATE_BYTES
+        try:
+            piece = inflater.decompress(data, _INFLATE_BYTES)
+        except zlib.error:
+            yield SpamdFault(Status.EX_DATAERR, "the message is not zlib data")
+            return
+        if (size := size + len(piece)) > max_size:
+            yield _too_large(max_size)
+            return
+        if not (data or piece or inflater.eof):
+            yield SpamdFault(Status.EX_DATAERR, "the zlib data is cut short")
+            return
+        yield piece
 
 
 def verdict_head(request: Request, spam: bool, points: float, required: float, length: int | None) -> bytes:
