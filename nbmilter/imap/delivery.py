@@ -6,7 +6,7 @@ from email.parser import BytesParser
 from itertools import islice
 from typing import NamedTuple
 
-from nbmilter.message.headers import FLAG, MARKER, Header, as_arrived
+from nbmilter.message.headers import FLAG, MARKER, Header, as_arrived, spam_flags
 from nbmilter.message.identity import identity
 
 _MOST_HOPS = 20
@@ -16,15 +16,6 @@ _LAST_MILE = re.compile(rb" by \S+ +with (?:utf8)?lmtp", re.I)
 _AUTHENTICATED = re.compile(rb" by \S+ +with (?:e|utf8)smtps?a\b", re.I)
 _COMMAND_LINE = re.compile(rb"by \S+ \(Postfix, from userid|from \S+ by \S+ with local\b")
 _LOOPBACK = re.compile(rb"from \S+ \((?:\S+ )?\[(?:127\.0\.0\.1|(?:IPv6:)?::1)\]")
-_OTHER_VERDICTS = {
-    "x-spam-flag": rb"yes|true",
-    "x-spam": rb"yes|true",
-    "x-spam-status": rb"yes",
-    "x-rspamd-action": rb"add header|rewrite subject",
-    "x-bogosity": rb"spam",
-    "x-dspam-result": rb"spam",
-    "x-ms-exchange-organization-scl": rb"[5-9]",
-}
 _REPORT_MARK = b"x-spam-type=original"
 
 
@@ -44,7 +35,7 @@ def read(raw: bytes) -> DeliveryTrace:
     digest = hashlib.blake2b(message.encode() + header.first("received").replace(b" ", b""), digest_size=8)
     filtered = bool(header.first(MARKER.lower()))
     tagged = filtered and any(flag.lower() == b"yes" for flag in header.all(FLAG.lower()))
-    flagged = any(re.match(spam, header.first(name), re.I) for name, spam in _OTHER_VERDICTS.items())
+    flagged = bool(spam_flags(header))
     from_outside = arrival.client not in ("", "127.0.0.1", "::1")
     local = arrival.ours or (not from_outside and _submitted_here(header))
     return DeliveryTrace(

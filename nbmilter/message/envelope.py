@@ -21,6 +21,6 @@ class Envelope:
     client: str = ""  # the IP address that the message came from, where it is known
     helo: str = ""
     queue_id: str = ""
-    authenticated: bool = False  # the site's own user logged in to send it
+    authenticated: bool = False  # the site's own mail: its user logged in, or its machine sends it out
     placement: str = ""  # the way in, as the settings name it
     route: str = ""  # how `mta` delivers it onward; held mail keeps it for its release

@@ -4,7 +4,7 @@ Everything works on the raw bytes, so that what we do not touch stays exactly as
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from nbmilter.message.decoding import words_decoded
@@ -21,6 +21,17 @@ LEVEL = "X-Spam-Level"
 _READ_LIMIT = 102_400
 # A mail server adds these when they are missing, so the marker records that they were.
 _COMPLETED = ("date", "message-id")
+
+# Other filters' verdicts, by field: how a value that means spam begins, and which filters write it.
+_OTHER_VERDICTS = {
+    "x-spam-flag": (rb"yes|true", ("spamassassin", "rspamd")),
+    "x-spam-status": (rb"yes", ("spamassassin", "rspamd")),
+    "x-spam": (rb"yes|true", ("rspamd",)),
+    "x-rspamd-action": (rb"add header|rewrite subject", ("rspamd",)),
+    "x-bogosity": (rb"spam", ("bogofilter",)),
+    "x-dspam-result": (rb"spam", ()),
+    "x-ms-exchange-organization-scl": (rb"[5-9]", ()),
+}
 
 _OUR_NAMES = rf"{FLAG}|{STATUS}|{LEVEL}|{MARKER}(?:-[a-z]+)?"
 _OUR_NAME = re.compile(rf"(?:{_OUR_NAMES})[ \t]*", re.IGNORECASE)
@@ -80,15 +91,33 @@ def is_verdict(name: str) -> bool:
     return _OUR_NAME.fullmatch(name) is not None
 
 
-def _without(fields: re.Pattern[bytes], raw: bytes) -> bytes:
+def verdict_fields_of(filters: Collection[str]) -> tuple[str, ...]:
+    """Return the lower-case names of the fields that those filters write."""
+    return tuple(
+        name for name, (_, writers) in _OTHER_VERDICTS.items() if any(each in filters for each in writers)
+    )
+
+
+def spam_flags(header: Header, fields: Iterable[str] = _OTHER_VERDICTS) -> tuple[str, ...]:
+    """Return those of other filters' fields that call the message spam. Anyone can write them."""
+    return tuple(
+        name for name in fields if re.match(_OTHER_VERDICTS[name][0], header.first(name), re.IGNORECASE)
+    )
+
+
+def _without(fields: re.Pattern[bytes], raw: bytes, most: int = 0) -> bytes:
     end = header_end(raw)
-    kept, removed = fields.subn(b"", b"\n" + raw[:end])
+    kept, removed = fields.subn(b"", b"\n" + raw[:end], most)
     return b"".join((kept[1:], memoryview(raw)[end:])) if removed else raw
 
 
 def strip_verdicts(raw: bytes) -> bytes:
     """Remove every field that `is_verdict`. A message without one is returned as it is, uncopied."""
     return _without(_OUR_FIELD, raw)
+
+
+def strip_fields(raw: bytes, names: Iterable[str]) -> bytes:
+    return _without(_whole_field("|".join(map(re.escape, names))), raw)
 
 
 def render(fields: Iterable[Field], line_end: str = "\r\n") -> bytes:
@@ -102,10 +131,16 @@ def stamp(raw: bytes, fields: Iterable[Field]) -> bytes:
     return render(fields, line_end) + strip_verdicts(raw)
 
 
-def marker(header: Header, client: str) -> Field:
-    """Return the last field that we add. It lets `as_arrived` undo all that delivery does afterwards."""
+def marker(header: Header, client: str, *, above_received: bool = False) -> Field:
+    """Return the last field that we add. It lets `as_arrived` undo all that delivery does afterwards.
+
+    `above_received` says that it goes above a Received field which we were not shown.
+    """
     notes = [f"client={client or 'unknown'}"]
-    if lacked := [name for name in _COMPLETED if not header.first(name)]:
+    lacked = [name for name in _COMPLETED if not header.first(name)]
+    if above_received:
+        lacked.append("received")
+    if lacked:
         notes.append(f"lacked={','.join(lacked)}")
     return MARKER, "; ".join(notes)
 
@@ -128,7 +163,7 @@ class Arrival:
 
 _MARKER_LINE = re.compile(rb"\n%s: client=([\w.:]+)(?:; lacked=([a-z,-]+))?\r?\n" % MARKER.encode())
 _DIGEST_LINE = b"\n%s:" % DIGEST.encode()
-_LATER_FIELDS = {name: _whole_field(name) for name in _COMPLETED}
+_LATER_FIELDS = {name: _whole_field(name) for name in (*_COMPLETED, "received")}
 
 
 def as_arrived(stored: bytes) -> Arrival:
@@ -142,5 +177,5 @@ def as_arrived(stored: bytes) -> Arrival:
     raw = strip_verdicts(raw[found.end() - 1 :])
     for name, field in _LATER_FIELDS.items():
         if name.encode() in (found[2] or b""):
-            raw = _without(field, raw)
+            raw = _without(field, raw, 1)
     return Arrival(raw, found[1].decode().removeprefix("unknown"))

@@ -4,16 +4,17 @@ from nbmilter.config import Settings
 from nbmilter.errors import NbmilterError
 from nbmilter.imap.client.accounts import all_accounts, site_server
 from nbmilter.imap.client.connection import connected, log_in, session
-from nbmilter.imap.client.mailbox import RefusedLoginError
+from nbmilter.imap.client.mailbox import ImapError, Mailbox, RefusedLoginError
 from nbmilter.imap.folders import roles
 from nbmilter.users.addresses import Users
 
+_TRIED_MESSAGES = 3
 _LONGEST_LOGIN = 320
 _LONGEST_PASSWORD = 1024
 
 
 def check_logins(settings: Settings) -> list[str]:
-    """Open every single account, and one through the master login. Return a line for each problem."""
+    """Read in every single account, and in one through the master login. Return a line for each problem."""
     if not settings.imap:
         return []
     accounts, problems = all_accounts(settings.imap, Users(settings))
@@ -21,12 +22,24 @@ def check_logins(settings: Settings) -> list[str]:
     for account in sample + [account for account in accounts if not account.master]:
         try:
             with session(account) as mailbox:
-                _, problem = roles(mailbox.folders(), account.folders)
+                teaching, problem = roles(mailbox.folders(), account.folders)
+                _read_a_message(mailbox, list(teaching))
         except NbmilterError as error:
             problem = str(error)
         if problem:
             problems.append(account.problem(problem))
     return problems
+
+
+def _read_a_message(mailbox: Mailbox, folders: list[str]) -> None:
+    positions = mailbox.positions(folders)
+    if not positions:
+        raise ImapError("the login sees no folder to learn from")
+    folder = max(positions, key=lambda name: positions[name].messages)
+    mailbox.open(folder, positions[folder].validity)
+    newest = mailbox.uids(1)[-_TRIED_MESSAGES:]
+    if newest and not mailbox.fetch(newest, content=True):
+        raise ImapError(f'the newest messages in "{folder}" cannot be read. The IMAP server\'s log says why')
 
 
 def check_password(settings: Settings, login: str, password: str) -> str | None:

@@ -2,12 +2,13 @@
 
 import functools
 import imaplib
+import logging
 import re
 import socket
 import ssl
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
@@ -23,6 +24,8 @@ from nbmilter.imap.folders import Listed
 from nbmilter.store.sync import Position
 from nbmilter.text import printable
 
+log = logging.getLogger(__name__)
+
 TIMEOUT_SECONDS = 30.0  # Dovecot holds a login back for up to 15 s after failed ones
 # Text comes before attachments, so this is all that the extract and the identity read of real mail.
 DOWNLOAD_BYTES = 256 * 1024
@@ -30,6 +33,8 @@ DOWNLOAD_BYTES = 256 * 1024
 _UIDS_PER_COMMAND = 700
 # imaplib refuses a line over 1 MB, so a search covers at most this many UIDs.
 _UIDS_PER_SEARCH = 80_000
+# So many unreadable messages in a row are a fault of the storage, which may pass. Each costs a login.
+_MOST_UNREADABLE = 25
 _STATUS_ITEMS = ("UIDVALIDITY", "UIDNEXT", "MESSAGES", "UNSEEN", "HIGHESTMODSEQ")
 _UID = re.compile(rb"\bUID (\d+)", re.I)
 _FLAGS = re.compile(rb"\bFLAGS \(([^)]*)\)", re.I)
@@ -39,9 +44,15 @@ _DATE = re.compile(rb'\bINTERNALDATE "([^"]*)"', re.I)
 @contextmanager
 def session(account: Account) -> Iterator["Connection"]:
     secret = account.secret()
-    with connected(account.server) as client:
-        log_in(client, account.login, secret, master=account.master, token=bool(account.token_command))
-        yield Connection(client)
+    with ExitStack() as clients:
+
+        def logged_in() -> IMAPClient:
+            clients.close()
+            client = clients.enter_context(connected(account.server))
+            log_in(client, account.login, secret, master=account.master, token=bool(account.token_command))
+            return client
+
+        yield Connection(logged_in, account.name)
 
 
 @contextmanager
@@ -139,23 +150,26 @@ def _reading(folder: str) -> Iterator[None]:
 class Connection:
     """A `Mailbox` on a real server."""
 
-    def __init__(self, client: IMAPClient) -> None:
-        self._client = client
+    def __init__(self, logged_in: Callable[[], IMAPClient], name: str) -> None:
+        self._logged_in = logged_in
+        self._name = name
+        self._client = client = logged_in()
         self._items = _STATUS_ITEMS if client.has_capability("CONDSTORE") else _STATUS_ITEMS[:-1]
         self._statuses: dict[str, dict[bytes, Any]] = {}
         self._open = ""
         self._selected: dict[bytes, Any] = {}
 
     def folders(self) -> list[Listed]:
-        shared: tuple[str, ...] = ()
+        prefixes: dict[str, bool] = {}  # with whether the namespace is the user's own
         if self._client.has_capability("NAMESPACE"):
-            _, others, public = self._client.namespace()
-            shared = tuple(prefix for prefix, _ in (*(others or ()), *(public or ())) if prefix)
+            own, others, public = self._client.namespace()
+            prefixes = {prefix: False for prefix, _ in (*(others or ()), *(public or ()))}
+            prefixes |= {prefix: True for prefix, _ in own or ()}
         listed = [
             Listed(name, (delimiter or b"").decode(), _lower_case(attributes))
             for attributes, delimiter, name in self._list()
         ]
-        return [folder for folder in listed if not (folder.name + folder.delimiter).startswith(shared)]
+        return [folder for folder in listed if _is_own(folder, prefixes)]
 
     def _list(self) -> Any:
         if not self._client.has_capability("LIST-STATUS"):
@@ -174,12 +188,16 @@ class Connection:
         return self._client._proc_folder_list(lines)
 
     def positions(self, folders: Sequence[str]) -> dict[str, Position]:
-        """A folder that gives no status is left out."""
+        """A folder that gives no status is left out, unless none gives one."""
         positions = {}
         for folder in folders:
             with suppress(FolderError), _reading(folder):
                 status = self._statuses.get(folder) or self._client.folder_status(folder, self._items)
                 positions[folder] = Position(*(status.get(item.encode(), 0) for item in _STATUS_ITEMS))
+        if folders and not positions:
+            raise ImapError(
+                "the login may read no folder. If Dovecot has the ACL plugin, run `nbmilter init` again"
+            )
         return positions
 
     def open(self, folder: str, validity: int) -> None:
@@ -209,14 +227,60 @@ class Connection:
         stored: list[Stored] = []
         for start in range(0, len(uids), _UIDS_PER_COMMAND):
             asked = uids[start : start + _UIDS_PER_COMMAND]
-            # imapclient's own parser would take a third of a first sync's time.
-            with _reading(self._open):
-                kind, answer = self._client._imap.uid("FETCH", ",".join(map(str, asked)), items)
-                if kind != "OK":
-                    raise imaplib.IMAP4.error(answer[-1])
-            found = {each.uid: each for each in _fetched(answer) if each.raw or not content}
-            stored += [found[uid] for uid in asked if uid in found]
+            try:
+                found = self._fetch(asked, items)
+            except (imaplib.IMAP4.abort, FolderError) as error:
+                if not content or _is_lost_connection(error):
+                    raise
+                found = self._fetch_singly(asked, items)
+            stored += [found[uid] for uid in asked if uid in found and (found[uid].raw or not content)]
         return stored
+
+    def _fetch(self, uids: Sequence[int], items: str) -> dict[int, Stored]:
+        # imapclient's own parser would take a third of a first sync's time.
+        with _reading(self._open):
+            kind, answer = self._client._imap.uid("FETCH", ",".join(map(str, uids)), items)
+            if kind != "OK":
+                raise imaplib.IMAP4.error(answer[-1])
+        return {each.uid: each for each in _fetched(answer)}
+
+    def _fetch_singly(self, uids: Sequence[int], items: str) -> dict[int, Stored]:
+        """Pass over what the server cannot read. Dovecot hangs up at such a message, and others say NO."""
+        found: dict[int, Stored] = {}
+        failures = 0
+        self._log_in_again()
+        for uid in uids:
+            try:
+                found |= self._fetch([uid], items)
+                failures = 0
+            except (imaplib.IMAP4.abort, FolderError) as error:
+                if _is_lost_connection(error):
+                    raise
+                folder = printable(self._open)
+                if (failures := failures + 1) == _MOST_UNREADABLE:
+                    self._log_in_again()
+                    raise FolderError(f'cannot read the messages in "{folder}": {_words(error)}') from error
+                log.warning(
+                    'IMAP account %s: UID %d in "%s" cannot be read.', printable(self._name), uid, folder
+                )
+                self._log_in_again()
+        return found
+
+    def _log_in_again(self) -> None:
+        folder, self._open = self._open, ""
+        self._client = self._logged_in()
+        self.open(folder, self._selected[b"UIDVALIDITY"])
+
+
+def _is_lost_connection(error: Exception) -> bool:
+    """Whether it was the network or a shutdown, which says nothing of the message."""
+    return isinstance(error, imaplib.IMAP4.abort) and bool(re.search("socket error|shut", str(error), re.I))
+
+
+def _is_own(folder: Listed, prefixes: dict[str, bool]) -> bool:
+    """The longest prefix decides. Cyrus keeps shared folders under the empty one (RFC 2342 5)."""
+    within = [prefix for prefix in prefixes if (folder.name + folder.delimiter).startswith(prefix)]
+    return folder.name.upper() == "INBOX" or not within or prefixes[max(within, key=len)]
 
 
 def _fetched(answer: Sequence[Any]) -> Iterator[Stored]:
