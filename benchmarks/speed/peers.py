@@ -6,7 +6,7 @@ None of them looks anything up on the network. Each runs under a time limit and 
 import socket
 import sysconfig
 
-from tests.rig.packages import unpacked
+from tests.rig.packages import tool, unpacked
 from tests.rig.server import ACCOUNT, Server, accepts, free_port
 
 CONFINED = ["timeout", "--foreground", "900", "prlimit", f"--data={2 << 30}"]
@@ -34,7 +34,7 @@ class Sink(Peer):
 class Redis(Peer):
     def launch(self):
         options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--dir", self.folder]
-        return self.spawn([*CONFINED, unpacked("redis-server").program("redis-server"), *options])
+        return self.spawn([*CONFINED, tool("redis-server"), *options])
 
 
 class Rspamd(Peer):

@@ -21,8 +21,9 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 def doctor(context: "Context", send_to: str | None) -> None:
     """Check the live set-up, and say how to mend each fault.
 
-    It checks the settings, permissions, Postfix's side, the daemon, the next hop, relaying, alias tables,
-    IMAP logins and whether enough has been learnt. Run as root, it checks with the service's own rights.
+    It follows a probe through Postfix and the filter to the next hop, without delivering it, and has the
+    service itself read alias tables and IMAP folders. It also checks the settings, permissions, relaying,
+    unknown recipients and what has been learnt. Run it as root.
     It exits 1 if there is a fault; warnings do not count.
     """
     from nbmilter.config import DEFAULT_FILE

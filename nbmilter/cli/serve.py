@@ -22,7 +22,7 @@ DEFAULT_LISTEN = "127.0.0.1:10025"
 @click.option("--spamd", metavar=ADDRESS, help="Serve SpamAssassin's spamd protocol here.")
 @click.option("--allow-tell", is_flag=True, help="Let every program on this machine teach through --spamd.")
 @click.option("--workers", metavar="N", type=click.IntRange(0), help="Filter processes; 0 is one a core.")
-@click.option("--check", is_flag=True, help="Only read the settings, and exit 1 if they are not valid.")
+@click.option("--check", is_flag=True, help="Only check the settings, and exit 1 if they are not valid.")
 @click.pass_obj
 def serve(
     context: "Context",
@@ -45,6 +45,7 @@ def serve(
     from nbmilter.daemon.journal import start_logging
     from nbmilter.daemon.supervisor import Supervisor
     from nbmilter.errors import SettingsError
+    from nbmilter.mta.idle_rules import refuse_idle_rules
 
     try:
         listeners = _proxy(listen, relay, maildir) + _others(milter, spamd, allow_tell)
@@ -57,7 +58,7 @@ def serve(
         return replace(settings, listen=listeners or settings.listen, workers=count)
 
     if check:
-        read_settings()
+        refuse_idle_rules(read_settings())
         return
     start_logging()
     Supervisor(read_settings).run()

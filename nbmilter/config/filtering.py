@@ -15,7 +15,8 @@ class Rules(Section, frozen=True, kw_only=True):
     quarantine: Annotated[bool, about("Hold sure spam instead of delivering it tagged.")] = False
     quarantine_threshold: Annotated[Probability, about("The probability from which spam is held.")] = 0.999
     refuse: Annotated[
-        bool, about("Refuse sure spam during SMTP, in placements where that cannot cause a bounce.")
+        bool,
+        about("Refuse sure spam during SMTP. Where that would bounce or hit others, it is tagged or held."),
     ] = False
     refuse_threshold: Annotated[Probability, about("The probability from which spam is refused.")] = 0.9999
     allow: Annotated[

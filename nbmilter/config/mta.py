@@ -5,7 +5,7 @@ A listener that could make an open relay is refused here, before any socket exis
 
 import ipaddress
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -44,6 +44,11 @@ class Address:
         except ValueError:
             return self.host.lower() == "localhost"
 
+    @property
+    def from_this_machine(self) -> Self:
+        """Where this machine connects to something that listens on the address."""
+        return replace(self, host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
+
     def __str__(self) -> str:
         if self.path:
             return f"unix:{self.path}"
@@ -74,6 +79,10 @@ class Listener(Section, frozen=True, kw_only=True):
     clients: Annotated[
         tuple[str, ...],
         about("Addresses or networks of mail servers that may connect besides this machine."),
+    ] = ()
+    own_domains: Annotated[
+        tuple[str, ...],
+        about("The domains that the site receives for. Its machines' mail to any other leaves untouched."),
     ] = ()
     tell_clients: Annotated[
         tuple[str, ...],

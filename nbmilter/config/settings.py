@@ -1,6 +1,6 @@
 """All the settings, as one frozen value."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from nbmilter.config.filtering import Override, Rules
 from nbmilter.config.imap import ImapSettings
@@ -36,6 +36,10 @@ class Settings(Rules, frozen=True, kw_only=True):
     trusted_verifiers: Annotated[
         tuple[str, ...],
         about("Names in `Authentication-Results` of the DKIM or DMARC verifiers that run before us."),
+    ] = ()
+    earlier_filters: Annotated[
+        tuple[Literal["rspamd", "spamassassin", "bogofilter"], ...],
+        about("The site's filters that run before us. What they flag is tagged, unless the user wants it."),
     ] = ()
     domains: Annotated[dict[str, Override], about("Rules that differ for a recipient domain.")] = {}  # noqa: RUF012
     users: Annotated[dict[str, Override], about("Rules that differ for one user.")] = {}  # noqa: RUF012

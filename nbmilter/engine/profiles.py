@@ -24,6 +24,11 @@ class Profile:
     layer: Layer
     allowed: bool  # the message's sender is on the allow list, and proven
 
+    def wants(self, reading: Reading) -> bool:
+        """Whether the user has asked for this sender's mail, by the allow list or by a rescue."""
+        keys = reading.origin_keys
+        return self.allowed or not self.layer.wanted.isdisjoint((keys.route, keys.verified))
+
 
 class Profiles:
     def __init__(self, store: Store, users: Users, policy: Policy) -> None:
@@ -58,8 +63,8 @@ class Profiles:
         return Profile(user, rules, self._layers.get(user, _NO_LAYER), False)
 
     def _rules(self, user: str | None, address: str) -> Rules:
-        """An address for several mailboxes may have rules of its own, which no tag gets round."""
-        return self._policy.rules(user or self._users.itself(address))
+        """An alias may have rules of its own, which no tag gets round."""
+        return self._policy.rules(user or "", self._users.itself(address))
 
     def layer(self, user: str) -> Layer:
         layer = self._layers.get(user) if user else _NO_LAYER

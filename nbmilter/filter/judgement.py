@@ -9,6 +9,7 @@ from nbmilter.message import headers
 from nbmilter.message.envelope import Envelope, Recipient
 from nbmilter.message.headers import Field
 
+EARLIER_FILTER = "earlier filter"  # the reason of a verdict that is the site's other filter's, not ours
 _MOST_STARS = 50  # as in SpamAssassin
 
 
@@ -35,6 +36,7 @@ class Judgement:
     rewrites: bool  # False where the message must be passed on exactly as it came
     rival: bool | None  # in a dry run, whether the present filter called it spam
     started: float  # `time.perf_counter` when filtering began
+    flags: tuple[str, ...] = ()  # the fields in which the site's earlier filter called it spam
 
     def groups(self) -> list[list[Decision]]:
         """Split the decisions into those that one copy can serve."""
@@ -43,19 +45,30 @@ class Judgement:
             groups.setdefault(decision.action, []).append(decision)
         return list(groups.values())
 
-    def fields(self, decisions: Sequence[Decision]) -> list[Field]:
+    def fields(self, decisions: Sequence[Decision], *, above_received: bool = False) -> list[Field]:
         """Return the fields for one copy. It bears the mildest verdict, so nobody's good mail is tagged."""
         if not (self.rewrites and self.reading):
             return []
         verdict = min(decisions, key=lambda decision: decision.points).verdict
-        return [*verdict_fields(verdict), headers.marker(self.reading.header, self.envelope.client)]
+        marker = headers.marker(self.reading.header, self.envelope.client, above_received=above_received)
+        return [*verdict_fields(verdict), marker]
+
+    def overruled(self, decisions: Sequence[Decision]) -> tuple[str, ...]:
+        """Return the earlier filter's flags if this copy must lose them, or its Sieve rule would file it."""
+        return self.flags if self.flags and any(one.action is Action.DELIVER for one in decisions) else ()
 
     def stamped(self, decisions: Sequence[Decision]) -> bytes:
-        return headers.stamp(self.raw, self.fields(decisions)) if self.rewrites else self.raw
+        if not self.rewrites:
+            return self.raw
+        overruled = self.overruled(decisions)
+        raw = headers.strip_fields(self.raw, overruled) if overruled else self.raw
+        return headers.stamp(raw, self.fields(decisions))
 
 
 def symbol(verdict: Verdict) -> str:
     """Name the verdict as SpamAssassin names a test."""
+    if verdict.reason == EARLIER_FILTER:
+        return "NBMILTER_EARLIER_FILTER"
     return f"NBMILTER_{verdict.label.upper()}"
 
 

@@ -4,12 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from nbmilter.engine import Engine, Reading
 from nbmilter.engine.profiles import Profile
-from nbmilter.engine.verdict import Action, Verdict
+from nbmilter.engine.verdict import REQUIRED_POINTS, Action, Verdict
 from nbmilter.errors import NbmilterError
-from nbmilter.filter.judgement import Decision, Judgement
+from nbmilter.filter.judgement import EARLIER_FILTER, Decision, Judgement
 from nbmilter.message import headers
 from nbmilter.message.envelope import Envelope
 from nbmilter.message.extract import may_block
@@ -21,16 +22,15 @@ log = logging.getLogger(__name__)
 _LOOK_UP_SECONDS = 5.0  # then the message is judged without the user's aliases or layer
 _LARGE = 1 << 20  # bytes from which a message is read in a thread
 _UNFILTERED = Verdict(0.0, "unsure", Action.DELIVER, 0.0, "authenticated", ())
-# How SpamAssassin, rspamd and bogofilter mark spam.
-_RIVALS = {"x-spam-flag": b"yes", "x-spam-status": b"yes", "x-spam": b"yes", "x-bogosity": b"spam"}
 
 
 class Judge:
     def __init__(self, engine: Engine, database_is_away: Callable[[], bool]) -> None:
         self._engine = engine
         self._database_is_away = database_is_away  # mail then waits for no look-up
+        self._trusted = headers.verdict_fields_of(engine.settings.earlier_filters)
 
-    async def judge(self, raw: bytes, envelope: Envelope) -> Judgement:
+    async def judge(self, raw: bytes, envelope: Envelope, *, may_refuse: bool = True) -> Judgement:
         started = time.perf_counter()
         if envelope.authenticated:
             passed = tuple(Decision(each, "", _UNFILTERED, Action.DELIVER) for each in envelope.recipients)
@@ -40,16 +40,26 @@ class Judge:
         else:
             reading = await asyncio.to_thread(read, self._engine, raw, envelope)
         profiles = await self._profiles(reading, envelope)
+        verdicts = self._engine.verdicts(reading, profiles)
         dry_run = self._engine.settings.dry_run
-        decisions = tuple(
-            Decision(recipient, profile.user, verdict, Action.DELIVER if dry_run else verdict.action)
-            for recipient, profile, verdict in zip(
-                envelope.recipients, profiles, self._engine.verdicts(reading, profiles), strict=True
-            )
-        )
+        # A dry run compares the two filters, so there the other's verdict must not pass for ours.
+        flags = headers.spam_flags(Header(raw), self._trusted) if self._trusted and not dry_run else ()
+        # After the queue a refusal would bounce, and before it one reply serves all recipients.
+        refusable = may_refuse and not placement_named(envelope.placement).after_queue
+        refusable = refusable and all(verdict.action is Action.REFUSE for verdict in verdicts)
+        decisions = []
+        for recipient, profile, verdict in zip(envelope.recipients, profiles, verdicts, strict=True):
+            if flags and verdict.action is Action.DELIVER and not profile.wants(reading):
+                verdict = _flagged(verdict)
+            if verdict.action is Action.REFUSE and not refusable:
+                instead = Action.QUARANTINE if profile.rules.quarantine else Action.TAG
+                verdict = replace(verdict, action=instead)
+            action = Action.DELIVER if dry_run else verdict.action
+            decisions.append(Decision(recipient, profile.user, verdict, action))
         if dry_run:
-            return Judgement(raw, envelope, decisions, reading, False, _rival_verdict(Header(raw)), started)
-        return Judgement(reading.raw, envelope, decisions, reading, True, None, started)
+            rival = bool(headers.spam_flags(Header(raw)))
+            return Judgement(raw, envelope, tuple(decisions), reading, False, rival, started)
+        return Judgement(reading.raw, envelope, tuple(decisions), reading, True, None, started, flags)
 
     async def _profiles(self, reading: Reading, envelope: Envelope) -> list[Profile]:
         profiles = self._engine.profiles
@@ -72,5 +82,6 @@ def read(engine: Engine, raw: bytes, envelope: Envelope) -> Reading:
     return engine.read_in_transit(arrival, verifier_ran=not placement_named(envelope.placement).public)
 
 
-def _rival_verdict(header: Header) -> bool:
-    return any(header.first(name).lower().startswith(mark) for name, mark in _RIVALS.items())
+def _flagged(verdict: Verdict) -> Verdict:
+    """The earlier filter's word tags, and never holds or refuses. The score stays our own."""
+    return replace(verdict, label="spam", action=Action.TAG, points=REQUIRED_POINTS, reason=EARLIER_FILTER)

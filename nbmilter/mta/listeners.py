@@ -13,9 +13,10 @@ from pathlib import Path
 
 from nbmilter.config import Settings
 from nbmilter.config.mta import Listener
-from nbmilter.errors import NbmilterError
+from nbmilter.errors import NbmilterError, SettingsError
 from nbmilter.filter.gate import Gate
 from nbmilter.mta.connections import Connections
+from nbmilter.mta.idle_rules import refuse_idle_rules
 from nbmilter.mta.milter.server import Milter
 from nbmilter.mta.smtp.destinations import destination
 from nbmilter.mta.smtp.maildir import Maildir
@@ -43,6 +44,12 @@ def bind(settings: Settings, old: Sequence[Bound] = ()) -> list[Bound]:
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    try:
+        refuse_idle_rules(settings)
+    except SettingsError as error:
+        if old:
+            raise
+        log.error("%s", error)  # a user who has left must not keep all mail out after a reboot
     reusable = {one.listener.endpoint: one.socket for one in old}
     bound: list[Bound] = []
     with contextlib.ExitStack() as undo:

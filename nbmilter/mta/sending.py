@@ -7,6 +7,7 @@ way, so there the message carries a pass. These functions block; in a running lo
 import asyncio
 import socket
 from dataclasses import replace
+from pathlib import Path
 
 from nbmilter.config import Settings
 from nbmilter.errors import NbmilterError
@@ -18,6 +19,9 @@ from nbmilter.mta.smtp.wire import NextHopError, proxy_header, to_xtext
 from nbmilter.placements import Way, placement_named
 from nbmilter.text import printable
 
+# disconnect.sh writes Postfix's address there. Postfix then leads no mail to us, and the old way is shut.
+DISCONNECTED_FILE = "disconnected"
+
 
 class RefusedError(NbmilterError):
     """The next hop refused the message for good. `NextHopError` means that another try may work."""
@@ -27,7 +31,9 @@ def send(settings: Settings, secret: bytes, envelope: Envelope, raw: bytes) -> N
     """Deliver to the envelope's one recipient by its placement and route, unfiltered."""
     (recipient,) = envelope.recipients
     ways = [(listener.placement, listener.route) for listener in settings.listen if listener.route]
-    if ways and (envelope.placement, envelope.route) not in ways:  # they have changed since the mail came
+    if (note := Path(settings.data_dir, DISCONNECTED_FILE)).exists():
+        envelope = replace(envelope, placement="relay", route=note.read_text().strip())
+    elif ways and (envelope.placement, envelope.route) not in ways:  # they have changed since the mail came
         placement, route = min(ways, key=lambda way: way[0] != envelope.placement)
         envelope = replace(envelope, placement=placement, route=route)
     if placement_named(envelope.placement).inward is Way.MILTER:

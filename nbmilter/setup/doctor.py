@@ -1,52 +1,49 @@
-"""Checks of the live set-up. They send no mail and change no setting."""
+"""Checks of the live set-up. They deliver no mail and change no setting."""
 
 import os
 import pwd
 import re
 import socket
 import stat
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 from nbmilter.config import Settings
-from nbmilter.config.mta import Address
 from nbmilter.errors import NbmilterError
-from nbmilter.imap.client.checks import check_logins
-from nbmilter.mta.smtp.probe import PROBE_SECONDS, OpenRelayError, probe
-from nbmilter.setup.findings import Finding
+from nbmilter.mta.smtp.probe import PROBE_SECONDS
+from nbmilter.setup.findings import Finding, attempt
 from nbmilter.setup.model_checks import check_model
+from nbmilter.setup.path_checks import PathCheck
+from nbmilter.setup.postfix import PostfixConfig
 from nbmilter.setup.postfix_checks import check_postfix
+from nbmilter.setup.service_checks import check_as_service, check_next_hops
 from nbmilter.store.site import DATABASE_FILE
-from nbmilter.users.addresses import Users
-
-_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def examine(settings: Settings, config: Path | None) -> Iterator[Finding]:
     """Run every check. Root becomes the data directory's owner for good, to meet what the service meets."""
-    yield from _attempt("permissions", lambda: _permissions(settings, config))
-    yield from _attempt("postfix", lambda: check_postfix(settings))
-    yield from _become_owner(Path(settings.data_dir), config)
-    checks = {
-        "daemon": _daemon,
-        "next hop": _next_hops,
-        "aliases": _aliases,
-        "allow list": _allow_lists,
-        "imap": _imap,
-        "model": check_model,
-    }
-    for topic, check in checks.items():
-        yield from _attempt(topic, partial(check, settings))
-
-
-def _attempt(topic: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
-    """One check's failure must not hide the faults that the others would find."""
+    yield from attempt("permissions", _permissions(settings, config))
     try:
-        yield from check()
-    except (NbmilterError, OSError) as error:
-        yield Finding("fault", topic, str(error))
+        postfix = PostfixConfig.survey()
+    except NbmilterError as error:
+        postfix = PostfixConfig()
+        yield Finding("fault", "postfix", str(error))
+    basics = [*check_postfix(settings, postfix), *attempt("daemon", _daemon(settings))]
+    yield from basics
+    path = PathCheck(settings, postfix)
+    # On a path that is known to be broken, a tracer would only get stuck or be delivered.
+    if settings.listen and all(each.grade != "fault" for each in (*basics, *check_next_hops(settings))):
+        yield from path.run()
+    yield from _become_owner(Path(settings.data_dir), config)
+    if path.service_findings is not None:
+        yield from path.service_findings
+    else:
+        if settings.listen and (settings.aliases or settings.imap):
+            text = "No probe reached the service, so the next checks run outside its sandbox."
+            yield Finding("warning", "sandbox", text)
+        yield from check_as_service(settings)
+    yield from _allow_lists(settings)
+    yield from attempt("model", check_model(settings))
 
 
 def _become_owner(data_dir: Path, config: Path | None) -> Iterator[Finding]:
@@ -105,18 +102,13 @@ def _secret_files(settings: Settings, config: Path | None) -> set[Path]:
     return {Path(name) for name in names if name} | ({config} if config and has_password else set())
 
 
-def reachable(address: Address) -> Address:
-    """Where this machine connects to something that listens on the address."""
-    return replace(address, host=_WILDCARDS.get(address.host, address.host))
-
-
 def _daemon(settings: Settings) -> Iterator[Finding]:
     if not settings.listen:
         yield Finding(
             "warning", "daemon", "The settings have no `listen`, so no mail is filtered. Run `nbmilter init`."
         )
     for listener in settings.listen:
-        address = reachable(listener.endpoint)
+        address = listener.endpoint.from_this_machine
         try:
             if address.path:
                 with socket.socket(socket.AF_UNIX) as client:
@@ -133,42 +125,9 @@ def _daemon(settings: Settings) -> Iterator[Finding]:
             yield Finding("ok", "daemon", f"The {listener.placement} listener answers on {address}.")
 
 
-def _next_hops(settings: Settings) -> Iterator[Finding]:
-    routed = {
-        listener.route: listener for listener in settings.listen if listener.route and not listener.maildir
-    }
-    for route, listener in routed.items():
-        try:
-            probe(listener)
-        except NbmilterError as error:
-            yield Finding(
-                "fault", "open relay" if isinstance(error, OpenRelayError) else "next hop", str(error)
-            )
-        else:
-            closed = ", and relays for nobody" if listener.traits.public else ""
-            yield Finding("ok", "next hop", f"{route} answers{closed}.")
-
-
-def _aliases(settings: Settings) -> Iterator[Finding]:
-    problems = Users(settings).problems()
-    for problem in problems:
-        yield Finding(
-            "warning", "aliases", f"{problem} Let the service read it, or take it out of `aliases`."
-        )
-    if settings.aliases and not problems:
-        yield Finding("ok", "aliases", "Every table can be read.")
-
-
 def _allow_lists(settings: Settings) -> Iterator[Finding]:
     overrides = [*settings.domains.values(), *settings.users.values()]
     if (settings.allow or any(rules.allow for rules in overrides)) and not settings.trusted_verifiers:
         text = "`allow` helps only mail from a network that has sent that sender's good mail before."
         fix = "Name your DKIM verifier in `trusted_verifiers`, or teach one message with `learn --ham`."
         yield Finding("warning", "allow list", f"{text} {fix}")
-
-
-def _imap(settings: Settings) -> Iterator[Finding]:
-    problems = check_logins(settings)
-    yield from (Finding("fault", "imap", problem) for problem in problems)
-    if settings.imap and not problems:
-        yield Finding("ok", "imap", "The logins work.")

@@ -1,7 +1,9 @@
 """How this machine's Dovecot is set up, as `doveconf` tells it. Nothing here changes it."""
 
+import glob
 import re
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -22,17 +24,28 @@ class DovecotConfig:
     settings: tuple[tuple[str, str], ...]  # ("service lmtp/unix_listener lmtp/mode", "0666")
 
     @classmethod
-    def survey(cls) -> Self | None:
+    def survey(cls, *, without: Path | None = None) -> Self | None:
+        """`without` is a file that it may include, and whose settings are to be left out."""
         if not programs.find("doveconf"):
             return None
-        listing = programs.output(("doveconf", "-a"), _SECONDS)
+        live = cls._read()
+        if not without:
+            return live
+        with tempfile.NamedTemporaryFile("w", errors="surrogateescape") as main:
+            main.write(_not_including(live.file, without))
+            main.flush()
+            return replace(cls._read("-c", main.name), file=live.file)
+
+    @classmethod
+    def _read(cls, *options: str) -> Self:
+        listing = programs.output(("doveconf", *options, "-a"), _SECONDS)
         banner = _BANNER.match(listing)
         if not banner or banner[1] not in _VERSIONS:
             raise NbmilterError(
                 f"Only Dovecot {' and '.join(_VERSIONS)} can be set up. Use --no-dovecot to leave it alone."
             )
         # 2.4 leaves these out of the full listing.
-        listing += programs.output(("doveconf", "base_dir", "libexec_dir", "listen"), _SECONDS)
+        listing += programs.output(("doveconf", *options, "base_dir", "libexec_dir", "listen"), _SECONDS)
         blocks: list[str] = []
         settings = []
         for line in map(str.strip, listing.splitlines()):
@@ -63,6 +76,10 @@ class DovecotConfig:
         for block, _ in self._matching("userdb [^/]+"):  # 2.4 names them, by default after their driver
             drivers.add(self[f"{block}/driver"] or block.split()[1])
         return drivers == {"passwd"}
+
+    @property
+    def has_acl(self) -> bool:
+        return self.lists("mail_plugins", "acl") or self.lists("protocol imap/mail_plugins", "acl")
 
     @property
     def missing_packages(self) -> list[str]:
@@ -110,3 +127,15 @@ class DovecotConfig:
             r"^!include(?:_try)? conf\.d/\*\.conf", self.file.read_text(errors="replace"), re.M
         )
         return self.file.parent / "conf.d/99-nbmilter.conf" if includes else None
+
+
+def _not_including(main: Path, unwanted: Path) -> str:
+    """The main file's text, fit to be read from another folder."""
+
+    def spelt_out(line: re.Match[str]) -> str:
+        paths = sorted(glob.glob(str(main.parent / line[2].strip())))  # noqa: PTH207
+        return "\n".join(f"{line[1]} {path}" for path in paths if Path(path).resolve() != unwanted.resolve())
+
+    return re.sub(
+        r"(?m)^[ \t]*(!include(?:_try)?)[ \t]+(.*)", spelt_out, main.read_text(errors="surrogateescape")
+    )

@@ -9,15 +9,13 @@ from nbmilter.config import Settings
 from nbmilter.config.mta import Address, Listener
 from nbmilter.placements import Way
 from nbmilter.setup.findings import Finding, Grade
-from nbmilter.setup.postfix import PostfixConfig, items
+from nbmilter.setup.postfix import VERIFIER, PostfixConfig, items, names
 
 # RFC 5737 and RFC 3849: nobody's own networks, so a Postfix that trusts them trusts strangers.
 _STRANGERS = (ipaddress.ip_address("192.0.2.1"), ipaddress.ip_address("2001:db8::1"))
-_VERIFIER = re.compile(r"dkim|dmarc|openarc|:889[1-4]\b")  # by their sockets' usual names and ports
 
 
-def check_postfix(settings: Settings) -> Iterator[Finding]:
-    postfix = PostfixConfig.survey()
+def check_postfix(settings: Settings, postfix: PostfixConfig) -> Iterator[Finding]:
     if not postfix.found:
         return
     yield from _relaying(postfix)
@@ -41,31 +39,23 @@ def _relaying(postfix: PostfixConfig) -> Iterator[Finding]:
                 )
 
 
-def _names(value: str, address: Address) -> bool:
-    if address.path:  # inside Postfix's chroot the folders differ
-        return address.path.rpartition("/")[2] in value
-    return bool(re.search(rf":{address.port}\b", value))
-
-
 def _connection(postfix: PostfixConfig, listener: Listener) -> Finding:
-    parameters = listener.traits.handed_by
-    for name in parameters:
-        if _names(postfix.in_force(name), listener.endpoint):
-            return Finding("ok", "postfix", f"{name} leads to {listener.address}.")
-    fix = f"Run the connect.sh that `nbmilter init` wrote, or correct {parameters[0]}."
-    # A transport table could lead there too, and we do not read those.
+    if name := postfix.parameter_leading_to(listener):
+        return Finding("ok", "postfix", f"{name} leads to {listener.address}.")
+    fix = f"Run the connect.sh that `nbmilter init` wrote, or correct {listener.traits.handed_by[0]}."
+    # A transport table that cannot be listed could lead there too.
     grade: Grade = "warning" if listener.traits.last_hop and postfix["transport_maps"] else "fault"
     return Finding(grade, "postfix", f"Postfix sends no mail to {listener.address}. {fix}")
 
 
 def _milter_order(postfix: PostfixConfig, address: Address, dry_run: bool) -> Iterator[Finding]:
     milters = items(postfix.in_force("smtpd_milters"))
-    ours = [place for place, milter in enumerate(milters) if _names(milter, address)]
+    ours = [place for place, milter in enumerate(milters) if names(milter, address)]
     if not ours:
         return
     later = milters[ours[0] + 1 :]
     fix = f"Put {address} last in smtpd_milters."
-    if verifiers := [milter for milter in later if _VERIFIER.search(milter)]:
+    if verifiers := [milter for milter in later if VERIFIER.search(milter)]:
         text = (
             f"{verifiers[0]} runs after nbmilter, which therefore misses its results and may see forged ones."
         )

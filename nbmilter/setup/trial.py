@@ -11,7 +11,6 @@ from nbmilter.config import Settings
 from nbmilter.config.mta import Address
 from nbmilter.engine.engine import GTUBE
 from nbmilter.mta.smtp.probe import PROBE_SECONDS
-from nbmilter.setup.doctor import reachable
 from nbmilter.setup.findings import Finding
 from nbmilter.setup.postfix import PostfixConfig
 from nbmilter.store import Store
@@ -60,7 +59,7 @@ def _entrance(settings: Settings) -> Address:
     """Where mail from outside comes in."""
     for listener in settings.listen:
         if listener.traits.is_entrance and not listener.endpoint.path:
-            return reachable(listener.endpoint)
+            return listener.endpoint.from_this_machine
     return PostfixConfig.survey().entrance_address
 
 

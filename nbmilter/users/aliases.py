@@ -93,7 +93,7 @@ class AliasFile:
 class PostfixTable:
     def __init__(self, name: str, kind: str) -> None:
         self.problem = ""
-        self._name = name
+        self._name = name.removeprefix("proxy:")  # only Postfix's own account can reach proxymap
         self._whole_only = kind in _PATTERN_TABLES
         self._rests_until = float("-inf")
 

@@ -23,13 +23,21 @@ class Policy:
             "@" + domain.lower().removeprefix("@"): _overridden(self._site, override)
             for domain, override in settings.domains.items()
         }
+        self._overrides = {mailbox(name): override for name, override in settings.users.items()}
         for name, override in settings.users.items():
             user = mailbox(name)
             self._rules[user] = _overridden(self.rules(user), override)
 
-    def rules(self, user: str) -> Rules:
-        """Return the rules for a lower-case address: the user's, else the domain's, else the site's."""
-        return self._rules.get(user) or self._rules.get("@" + user.rpartition("@")[2], self._site)
+    def rules(self, user: str, alias: str = "") -> Rules:
+        """Return the rules for a lower-case address: the user's, else the domain's, else the site's.
+
+        If the mail came by an alias that has rules, those go over the user's.
+        """
+        user = user or alias
+        rules = self._rules.get(user) or self._rules.get("@" + user.rpartition("@")[2], self._site)
+        if alias != user and alias in self._overrides:
+            return _overridden(rules, self._overrides[alias])
+        return rules
 
 
 def _overridden(rules: Rules, override: Override) -> Rules:

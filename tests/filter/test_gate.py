@@ -90,3 +90,46 @@ async def test_mail_for_a_shared_address_is_held_under_one_name_whatever_its_tag
     judgement = await gate.judge(spam(1), to("team+1@example.test", "Team+2@example.test"))
     await gate.hold(judgement, judgement.decisions)
     assert gate.engine.store.quarantine.count_by_owner(Search()) == {"team@example.test": 2}
+
+
+async def actions(gate, raw, *addresses, **details):
+    return [decision.action for decision in (await gate.judge(raw, to(*addresses, **details))).decisions]
+
+
+@pytest.mark.parametrize(
+    ("filters", "field", "action"),
+    [
+        (("spamassassin",), "X-Spam-Flag: YES", "tag"),
+        (("spamassassin",), "X-Spam-Status: No, score=1.0", "deliver"),
+        (("spamassassin",), "X-Spam: Yes", "deliver"),
+        (("rspamd",), "X-Spam: Yes", "tag"),
+        ((), "X-Spam-Flag: YES", "deliver"),
+    ],
+)
+async def test_only_the_sites_own_filters_flag_stands_and_it_never_holds(open_gate, filters, field, action):
+    gate = open_gate(earlier_filters=filters, quarantine=True, quarantine_threshold=0.9)
+    assert await actions(gate, ham(1, headers=f"{field}\n"), ANN) == [action]
+
+
+async def test_the_earlier_filters_flag_yields_to_the_allow_list_and_leaves_that_copy(open_gate):
+    users = {ANN: Override(allow=(SHOP,))}
+    gate = open_gate(earlier_filters=("rspamd",), users=users, trusted_verifiers=("mx",))
+    fields = "X-Spam: Yes\nAuthentication-Results: mx; dmarc=pass header.from=shop.example\n"
+    judgement = await gate.judge(ham(1, sender=SHOP, headers=fields), to(ANN, BOB))
+    anns, bobs = (judgement.stamped(group) for group in judgement.groups())
+    assert b"X-Spam: " not in anns
+    assert b"X-Spam-Flag" not in anns
+    assert b"X-Spam: Yes" in bobs
+    assert b"X-Spam-Flag: YES" in bobs
+
+
+async def test_an_aliases_rules_go_over_its_owners(open_gate, tmp_path):
+    (tmp_path / "virtual").write_text(f"sales@example.test {ANN}\n")
+    users = {"sales@example.test": Override(block=(SHOP,)), ANN: Override(quarantine=True)}
+    gate = open_gate(aliases=(str(tmp_path / "virtual"),), users=users)
+    assert await actions(gate, ham(1, sender=SHOP), "Sales+x@example.test", ANN) == ["quarantine", "deliver"]
+
+
+async def test_where_a_refusal_would_bounce_the_quarantine_setting_decides(open_gate):
+    gate = open_gate(block=(SHOP,), refuse=True, users={ANN: Override(quarantine=True)})
+    assert await actions(gate, ham(1, sender=SHOP), ANN, BOB, placement="lmtp") == ["quarantine", "tag"]

@@ -78,16 +78,37 @@ def test_spam_is_refused_before_the_queue(site, placement):
     assert not site.held()
 
 
-def test_spam_is_held_when_a_refusal_would_also_hit_another_recipient(site):
+def test_spam_is_tagged_when_a_refusal_would_also_hit_another_recipient(site):
     assert site.send("proxy-filter", spam(5), CAROL, ANN) == [250]
-    assert outcome(site) == ([], [ANN], [CAROL])
+    assert outcome(site) == ([], [CAROL, ANN], [])
 
 
 @pytest.mark.parametrize("placement", ["content-filter", *LMTP_PLACEMENTS])
 class TestAfterTheQueue:
-    def test_spam_is_held_instead_of_refused(self, site, placement):
+    def test_spam_is_tagged_instead_of_refused_while_the_quarantine_is_off(self, site, placement):
         assert site.send(placement, spam(6), CAROL) == [250]
-        assert outcome(site) == ([], [], [CAROL])
+        assert outcome(site) == ([], [CAROL], [])
+
+    @pytest.mark.parametrize(
+        ("forwarded", "sender", "code"),
+        [
+            ("", "double-bounce@mx.example.test", "550"),
+            ("", "", "550"),
+            ("SOURCE=LOCAL", "postmaster@example.test", "550"),
+            ("ADDR=192.0.2.9", "double-bounce@victim.test", "250"),
+        ],
+    )
+    def test_an_address_probe_hears_the_next_hops_refusal(self, site, placement, forwarded, sender, code):
+        site.hop.script = at("RCPT", "550 5.1.1 No")
+        with site.client(placement) as client:
+            client.say(f"XFORWARD {forwarded}" if forwarded else "NOOP")
+            client.say(f"MAIL FROM:<{sender}>")
+            assert client.say(f"RCPT TO:<{ANN}>").startswith(code)
+
+    def test_the_sender_of_good_mail_hears_of_a_full_mailbox(self, site, placement):
+        site.hop.script = at("message", "552 5.2.2 Quota exceeded")
+        assert site.send(placement, ham(8), ANN) == [552]
+        assert not site.held()
 
     @pytest.mark.parametrize("step", ["RCPT", "DATA", "message"])
     def test_spam_that_the_next_hop_refuses_is_held_and_ham_bounces(self, site, placement, step):
@@ -96,8 +117,9 @@ class TestAfterTheQueue:
         assert site.send(placement, ham(7), BOB) == [550]
         assert outcome(site) == ([], [], [ANN])
 
-    def test_mail_that_our_fields_made_too_large_does_not_bounce(self, site, placement):
-        site.hop.script = at("message", "552 5.3.4 Too big")
+    @pytest.mark.parametrize("reply", ["552 5.3.4 Too big", "550 5.2.3 Too long", "552 Too big"])
+    def test_mail_that_our_fields_made_too_large_does_not_bounce(self, site, placement, reply):
+        site.hop.script = at("message", reply)
         assert site.send(placement, ham(8), ANN) == [250]
         assert [copy.refused for copy in site.held()] == [True]
 

@@ -54,7 +54,9 @@ def test_the_maildir_gets_a_private_file_for_each_recipient(site):
 @given(st.lists(st.sampled_from([b"\r", b"\n", b"\r\n", b".", b"\r\n.\r\n"]) | st.binary(max_size=9)))
 def test_any_body_passes_unchanged(daemon, pieces):
     message = b"Subject: anything\r\n\r\n" + b"".join(pieces) + b"\r\n"
-    assert below_our_fields(passed_on(daemon, message)) == with_crlf(message)
+    # A lone dot after a bare CR would end the message for a server that ends lines there.
+    expected = re.sub(rb"(?<=\r)\.(?=\r)", b"..", with_crlf(message))
+    assert below_our_fields(passed_on(daemon, message)) == expected
 
 
 def test_every_odd_message_of_the_parsers_test_suites_passes_unchanged(site):
@@ -96,6 +98,7 @@ def test_a_smuggled_message_stays_part_of_the_body(site, end):
     (transaction,) = site.hop.accepted
     assert transaction.recipients == [ANN]
     assert transaction.message.endswith(smuggled)
+    assert b"\r.\r" not in transaction.message
 
 
 def test_forged_verdicts_are_removed_and_are_no_evidence(site):
@@ -266,6 +269,21 @@ def test_colleagues_who_logged_in_are_not_filtered_on_the_way_to_dovecot(site, p
     received = "Received: from pc (unknown [192.0.2.9])\n\tby mx.example.test (Postfix) with {} id 4F2A\n"
     message = spam(19, headers=received.format(protocol) + received.format("ESMTPSA"))
     assert is_tagged(passed_on(site, message, placement)) == filtered
+
+
+@pytest.mark.parametrize(
+    ("above", "filtered"), [("DKIM-Signature: v=1;\n\tb=x\n", False), ("received: x\n", True)]
+)
+def test_a_milters_field_above_postfixs_does_not_hide_the_login(site, above, filtered):
+    received = (
+        "Received: from pc (unknown [192.0.2.9])\n\tby mx.example.test (Postfix) with ESMTPSA id 4F2A\n"
+    )
+    assert is_tagged(passed_on(site, spam(20, headers=above + received), "lmtp")) == filtered
+
+
+def test_a_tracer_for_which_nobody_waits_is_ordinary_mail(site):
+    message = spam(21).replace(b"\r\nTo:", b"\r\nX-Nbmilter-Tracer: %s examine\r\nTo:" % (b"0" * 32))
+    assert below_our_fields(passed_on(site, message)) == spam(21)
 
 
 def test_sigterm_lets_an_open_transaction_finish_and_ends_idle_ones(trained_dir):

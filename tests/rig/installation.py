@@ -3,15 +3,19 @@
 import contextlib
 import os
 import re
+import shutil
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 from unittest import mock
 
+from tests.rig import systemctl
 from tests.rig.command import run
-from tests.rig.daemon import Daemon
+from tests.rig.daemon import NBMILTER, Daemon
 from tests.rig.dovecot import Dovecot
 from tests.rig.postfix import Postfix
-from tests.rig.server import ACCOUNT, free_port
+from tests.rig.server import ACCOUNT, PATIENCE, free_port
 
 
 def printed_lines(report: str, heading: str) -> str:
@@ -43,6 +47,72 @@ class Installation(contextlib.ExitStack):
         self.environment = self.postfix.environment | {
             "PATH": f"{self.dovecot.commands}{os.pathsep}{self.postfix.environment['PATH']}"
         }
+        self.service = self.postfix.subfolder("service")
+        self.callback(systemctl.stop, self.service)
+        self.stand_in("systemctl", f'exec {sys.executable} -I -S {systemctl.__file__} {self.service} "$@"')
+        # Else each edit costs the two seconds that Postfix waits for a file to settle.
+        postconf = self.postfix.package.root / "usr/sbin/postconf"
+        self.stand_in("postconf", f'{postconf} "$@" && touch -d @1000000000 {self.postfix.etc}/*.cf')
+        self.stand_in("journalctl", f"cat {self.service}/log")
+
+    def stand_in(self, program: str, script: str):
+        self.dovecot.write(f"bin/{program}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+    def _call(self, command, status):
+        self.postfix.backdate()
+        options = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+            "text": True,
+            "timeout": 3 * PATIENCE,
+        }
+        done = subprocess.run(list(map(str, command)), env=self.environment, **options)
+        assert done.returncode == status, f"{done.stdout}\n{self.postfix.log[-3000:]}"
+        return done.stdout
+
+    def script(self, name: str, *arguments, status=0) -> str:
+        """Run one of init's scripts, and return all that it prints."""
+        return self._call(["sh", self.folder / name, *arguments], status)
+
+    def systemctl(self, verb: str):
+        self._call(["systemctl", verb, "nbmilter"], 0)
+
+    def command(self, *arguments, status=0) -> str:
+        """Run a command in a process of its own."""
+        return self._call([NBMILTER, "--config", self.config, *arguments], status)
+
+    def place(self, data_dir: Path) -> Path:
+        """Copy a data directory to where the service's account can reach it."""
+        return shutil.copytree(data_dir, self.folder.with_name("lessons"))
+
+    def settings_of_servers(self):
+        postconf = [self.postfix.run("postconf", option) for option in ("-n", "-M")]
+        return *postconf, self.dovecot.run("doveconf", "-n")
+
+    def add_submission(self) -> int:
+        """Give Postfix a port on which users log in with their Dovecot password, and return it."""
+        port = free_port()
+        options = "smtpd_sasl_auth_enable=yes smtpd_sasl_type=dovecot smtpd_recipient_restrictions="
+        options += f" smtpd_sasl_path={self.dovecot.folder}/run/postfix-auth"
+        entry = f"127.0.0.1:{port} inet n - n - - smtpd -o " + options.replace(" ", " -o ")
+        append(self.postfix.etc / "master.cf", entry)
+        append(self.dovecot.config, "service auth {\n  unix_listener postfix-auth {\n    mode = 0666\n  }\n}")
+        return port
+
+    def use_system_users(self):
+        """Dovecot serves the accounts of /etc/passwd, but keeps their mail in its own folder."""
+        home = self.dovecot.mail
+        driver, system = {
+            "2.3": (
+                r"userdb \{\n[^}]*",
+                f"userdb {{\n  driver = passwd\n  override_fields = home={home}/%n\n",
+            ),
+            "2.4": (
+                r"userdb passwd-file \{\n[^}]*",
+                f"userdb passwd {{\n  fields {{\n    home = {home}/%{{user | username}}\n  }}\n",
+            ),
+        }[self.dovecot.version]
+        self.dovecot.config.write_text(re.sub(driver, system, self.dovecot.config.read_text()))
 
     def run(self, *arguments, status=0):
         """Run a command in this process. Not for a doctor that would give up root."""

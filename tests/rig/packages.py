@@ -23,11 +23,15 @@ PARTS = {
     "dovecot": ["dovecot-core", "dovecot-imapd", "dovecot-lmtpd", "dovecot-sieve"],
     "postgresql": ["?and(?name(^postgresql-[0-9]+$),?reverse-depends(?exact-name(postgresql)))"],
     "exim": ["exim4-daemon-heavy"],
+    "opendkim": ["opendkim"],
+    "rspamd": ["rspamd"],
+    "postfix-sqlite": ["postfix-sqlite"],
 }
 # Programs of which the system's copy will do, and the packages that hold them.
 TOOLS = {
     "bogofilter": ["bogofilter-bdb"],
     "chromium": ["chromium", "fonts-dejavu-core"],
+    "ip": ["iproute2"],
     "openssl": ["openssl"],
     "spamc": ["spamc"],
     "strace": ["strace"],
@@ -91,7 +95,7 @@ def unpacked(name: str) -> Unpacked:
 
 
 def tool(name: str) -> Path:
-    """The path of a program in TOOLS."""
+    """The path of a program in TOOLS, or in the package of its own name. An installed one will do."""
     installed = shutil.which(name)
     return (
         Path(installed)

@@ -66,7 +66,12 @@ class Postfix(MailServer):
         self.write("etc/dynamicmaps.cf", "")
         self.write("etc/mailboxes", "".join(f"{user} {user}/\n" for user in users))
         self.write("etc/aliases", "".join(f"{alias} {','.join(to)}\n" for alias, to in site.ALIASES.items()))
-        self.write("etc/main.cf", f"{self._settings(lmtp)}{main}\n")
+        # Every process would warn of each line that a later one overrides.
+        overridden = {line.partition("=")[0] for line in main.splitlines()}
+        ours = [
+            line for line in self._settings(lmtp).splitlines() if line.partition("=")[0] not in overridden
+        ]
+        self.write("etc/main.cf", "\n".join([*ours, main, ""]))
         self.write("etc/master.cf", f"127.0.0.1:{self.port} inet n - n - - smtpd\n{SERVICES}{master}\n")
         self.environment = os.environ | self.package.environment | {"MAIL_CONFIG": str(self.etc)}
         self.environment["PATH"] = f"{self.package.root}/usr/sbin:{os.environ['PATH']}"

@@ -1,6 +1,5 @@
 """`nbmilter init` and its scripts, on real servers."""
 
-import re
 import subprocess
 from contextlib import closing
 
@@ -21,18 +20,6 @@ from tests.rig.site import ANN, BOB
 DKIM_MILTER = "smtpd_milters = inet:127.0.0.1:8891"
 
 
-def run_script(site, name, *, systemctl="exit 0"):
-    """Run one of init's scripts. Only systemd has stand-ins: a test may not start the system's services."""
-    site.dovecot.write("bin/systemctl", f"#!/bin/sh\n{systemctl}\n").chmod(0o755)
-    site.dovecot.write("bin/journalctl", "#!/bin/sh\necho the cause\n").chmod(0o755)
-    return subprocess.run(["sh", site.folder / name], env=site.environment, capture_output=True, text=True)
-
-
-def settings_of_servers(site):
-    postconf = [site.postfix.run("postconf", option) for option in ("-n", "-M")]
-    return *postconf, site.dovecot.run("doveconf", "-n")
-
-
 def lands_in(site, message):
 
     site.postfix.send(message, [BOB])
@@ -45,19 +32,17 @@ def test_from_plain_servers_with_mail_in_them_to_spam_in_junk_and_back():
         with site.dovecot.login(ANN) as client:
             for message, is_spam in lessons():
                 client.append("Junk" if is_spam else "Archive", message)
-        before = settings_of_servers(site)
+        before = site.settings_of_servers()
 
         assert site.init(site.folder.with_name("lessons")).startswith("Placement: lmtp")
-        assert settings_of_servers(site) == before
-        connected = run_script(site, "connect.sh")
-        assert connected.returncode == 0, connected.stderr
-        site.start_daemon()
+        assert site.settings_of_servers() == before
+        site.script("connect.sh")
         with closing(Store.open(load(site.config))) as store:
-            site.daemon.wait_for(lambda: store.ledger.head().spam >= ENOUGH_LESSONS, "the first sync")
-        site.daemon.reload()  # the new workers have those lessons for certain
+            site.dovecot.wait_for(lambda: store.ledger.head().spam >= ENOUGH_LESSONS, "the first sync")
+        site.systemctl("restart")  # the new workers have those lessons for certain
         assert [lands_in(site, spam(1)), lands_in(site, ham(1))] == ["Junk", "INBOX"]
 
-        assert "tagged as spam" in site.daemon.run("doctor", "--send-to", ANN)
+        assert "tagged as spam" in site.command("doctor", "--send-to", ANN)
         international = ham(2, subject="Grüße")
         site.postfix.send(international, [BOB], options=["BODY=8BITMIME"])
         site.postfix.run("sendmail", ANN, input=international)
@@ -65,21 +50,21 @@ def test_from_plain_servers_with_mail_in_them_to_spam_in_junk_and_back():
             "INBOX"
         ] * 2
 
-        assert run_script(site, "disconnect.sh").returncode == 0
-        assert settings_of_servers(site) == before
+        site.script("disconnect.sh")
+        assert site.settings_of_servers() == before
 
 
 @pytest.mark.parametrize("placement", ["milter", "front"])
 def test_connect_takes_its_changes_back_if_the_service_does_not_start(placement):
     with Installation("smtpd_milters = $non_smtpd_milters") as site:
         site.start_servers()
-        before = settings_of_servers(site)
+        before = site.settings_of_servers()
         site.init(site.folder.with_name("lessons"), placement)
-        done = run_script(site, "connect.sh", systemctl='[ "$1" != restart ]')
-        assert done.returncode != 0
-        assert "the cause" in done.stdout
-        assert "taken back" in done.stderr
-        assert settings_of_servers(site) == before
+        append(site.config, "treshold: 0.8")
+        said = site.script("connect.sh", status=1)
+        assert '"treshold" is not a setting' in said
+        assert "taken back" in said
+        assert site.settings_of_servers() == before
 
 
 @pytest.fixture
@@ -88,7 +73,7 @@ def site():
         yield site
 
 
-def test_it_overwrites_nothing(site, tmp_path):
+def test_it_overwrites_nothing_of_the_admins(site, tmp_path):
     site.folder.mkdir()
     (site.folder / "junk.sieve").write_text("mine")
     done = site.run_init(tmp_path, status=1)
@@ -165,9 +150,7 @@ def test_what_would_harm_the_site_is_refused_in_one_line(site, tmp_path, main, o
 
 
 def test_system_users_get_delivery_by_dovecot_unless_procmail_runs(site, tmp_path):
-    driver = {"2.3": r"userdb \{\n[^}]*", "2.4": r"userdb passwd-file \{\n[^}]*"}[site.dovecot.version]
-    system = {"2.3": "userdb {\n  driver = passwd\n", "2.4": "userdb passwd {\n"}[site.dovecot.version]
-    site.dovecot.config.write_text(re.sub(driver, system, site.dovecot.config.read_text()))
+    site.use_system_users()
     append(site.postfix.etc / "main.cf", "virtual_mailbox_domains =\nmydestination = example.test")
     report = site.run_init(tmp_path, "--dry-run").stdout
     assert "mailbox_transport = nbmilter:" in report

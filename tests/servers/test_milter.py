@@ -35,7 +35,7 @@ def daemon(new_trained_dir):
         ANN: {"block": ["ann-dislikes.example"]},
         BOB: {"block": [DISLIKED], "quarantine": True},
         FAR: {"block": [DISLIKED], "quarantine": True},
-        CAROL: {"block": [DISLIKED], "refuse": True},
+        CAROL: {"block": [DISLIKED], "refuse": True, "quarantine": True},
     }
     limits = {"message_size": SIZE_LIMIT}
     server.configure({"data_dir": new_trained_dir(), "listen": listen, "users": users, "limits": limits})
@@ -127,7 +127,7 @@ def test_mail_from_the_sendmail_command_is_held_as_a_refusal_would_bounce(postfi
     assert (received(postfix, message), postfix.outgoing()) == ([], [])
 
 
-def test_our_own_machines_mail_to_other_sites_is_never_held(daemon, engine):
+def test_our_own_machines_mail_to_other_sites_is_neither_held_nor_stamped(daemon, engine):
     main = f"""\
 smtpd_milters = inet:127.0.0.1:{daemon.port}
 default_transport = smtp
@@ -136,6 +136,8 @@ defer_transports = smtp"""
     with Postfix(main) as postfix:
         site.send(postfix.port, message, [FAR, BOB], client="127.0.0.1")
         assert FAR in str(postfix.queue())
+        (entry,) = postfix.queue()
+        assert "X-Nbmilter" not in postfix.run("postcat", "-hq", entry["queue_id"])
     assert held(engine, message) == [BOB]
 
 

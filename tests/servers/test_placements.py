@@ -74,7 +74,9 @@ def test_score_is_the_one_that_check_gives(site, placement):
     _, stored = arrival(site, ANN, message)
     seen = re.split(rb"(?m)^X-Nbmilter:.*\n(?:[ \t].*\n)*", stored)[1]
     added = seen.removesuffix(message.replace(b"\r\n", b"\n"))
-    assert re.fullmatch(b"" if placement in ("front", "milter") else rb"Received: .*\n(\t.*\n)*", added)
+    assert re.fullmatch(b"" if placement == "front" else rb"Received: .*\n(\t.*\n)*", added)
+    if placement == "milter":  # which is not shown that field
+        seen = seen.removeprefix(added)
     with Engine.open(config=site.config) as engine:
         score = engine.check(seen, ANN).score
         assert engine.check(stored, ANN).score == score
@@ -169,3 +171,12 @@ def test_mail_waits_while_the_filter_is_down(site, placement):
     assert arrival(site, ANN, message)[0] == "Junk"
     assert copies(site, ANN, message) == 1
     assert site.postfix.outgoing() == []
+
+
+def test_rules_for_a_misspelt_address_are_a_fault(site):
+    original = site.config.read_text()
+    append(site.config, f"  {UNKNOWN}: {{threshold: 0.99}}")
+    try:
+        assert re.search(f"fault +users: .*{UNKNOWN}", site.run("doctor", status=1).stdout)
+    finally:
+        site.config.write_text(original)

@@ -13,7 +13,7 @@ from nbmilter.store.quarantine import Search
 from tests.rig.daemon import Daemon
 from tests.rig.mail import ham, message_id, spam
 from tests.rig.postfix import Postfix
-from tests.rig.proxied import SITE, is_tagged
+from tests.rig.proxied import USERS, is_tagged
 from tests.rig.scripted import Client, ScriptedHop, stuffed
 from tests.rig.server import free_port
 from tests.rig.site import ANN, BOB, CAROL, OUTSIDE, SENDER, UNKNOWN, connect, send
@@ -42,7 +42,8 @@ def site(new_trained_dir, certificates):
                 ("lmtp", port.lmtp, mailboxes.port, {}),
             ]
         ]
-        with Daemon({"data_dir": new_trained_dir(), "listen": listen} | SITE) as daemon:
+        users = USERS | {CAROL: USERS[CAROL] | {"quarantine": True}}
+        with Daemon({"data_dir": new_trained_dir(), "listen": listen, "users": users}) as daemon:
             yield SimpleNamespace(port=port, postfix=postfix, daemon=daemon, mailboxes=mailboxes)
 
 

@@ -9,23 +9,26 @@ import logging
 import socket
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from nbmilter.engine.verdict import Action
 from nbmilter.errors import StoreError
 from nbmilter.filter.judgement import Decision, Judgement
+from nbmilter.message.envelope import Envelope
 from nbmilter.message.headers import is_verdict
-from nbmilter.message.origin import is_inside
 from nbmilter.mta.exchange import Exchange
 from nbmilter.mta.milter import wire
 from nbmilter.mta.milter.passes import PASS_FIELD, has_pass
+from nbmilter.mta.outgoing import leaving
+from nbmilter.mta.tracer import intercept
 
 log = logging.getLogger(__name__)
 
 _REFUSAL = wire.smtp_reply("550 5.7.1 The message was refused as spam")
 _PASS_NAME = PASS_FIELD.encode()
-# Postfix does not show us its own Received field, which is first. Ours go below it, so that our marker
-# parts what we scored from what we never saw.
-_BELOW_RECEIVED = 1
+# Postfix does not show us its own Received field, and earlier milters may have put theirs above it. Ours go
+# on top of all, and the marker says that the first Received below it is none that we scored.
+_TOP = 0
 
 
 class Milter(Exchange):
@@ -82,38 +85,52 @@ class Milter(Exchange):
         secret = self.gate.secret()
         if _PASS_NAME in message.header_names and has_pass(secret, message.raw, message.envelope):
             self.send(wire.delete_header(_PASS_NAME, 1) + wire.CONTINUE)
+        elif intercept(message.raw, ""):
+            self.send(wire.DISCARD)
         else:
-            judgement = await self.gate.judge(message.raw, message.envelope)
-            answer, done = await self._dispose(message, judgement)
-            self.send(answer)
-            self.gate.record(judgement, done)
+            envelope = message.envelope
+            outgoing = leaving(message.raw, envelope, self.listener, message.remote)
+            if outgoing:
+                staying = tuple(each for each in envelope.recipients if each not in outgoing)
+                envelope = replace(envelope, recipients=staying)
+            await self._judge(message, envelope, outgoing=bool(outgoing))
         self.slot.finish()
 
+    async def _judge(self, message: wire.Message, envelope: Envelope, *, outgoing: bool) -> None:
+        if not envelope.recipients:
+            self.send(wire.CONTINUE)
+            return
+        judgement = await self.gate.judge(message.raw, envelope, may_refuse=not (message.queued or outgoing))
+        answer, done = await self._dispose(message, judgement, outgoing)
+        self.send(answer)
+        self.gate.record(judgement, done)
+
     async def _dispose(
-        self, message: wire.Message, judgement: Judgement
+        self, message: wire.Message, judgement: Judgement, outgoing: bool
     ) -> tuple[bytes, dict[Decision, Action]]:
         """The packets that carry the decisions out, and what becomes of each recipient's copy."""
         decisions = judgement.decisions
         if not judgement.rewrites:
             return wire.CONTINUE, {}
-        if not message.queued and all(one.action is Action.REFUSE for one in decisions):
+        if all(one.action is Action.REFUSE for one in decisions):
             return _REFUSAL, {}
-        held = [one for one in decisions if one.action in (Action.QUARANTINE, Action.REFUSE)]
-        if message.remote and is_inside(message.envelope.client):
-            # Our own machines' outgoing mail: its recipients could never fetch it from our quarantine.
-            held = [one for one in held if one.recipient not in message.remote]
+        held = [one for one in decisions if one.action is Action.QUARANTINE]
         if held and not (message.whole and await self._hold(judgement, held)):
             held = []
         done = dict.fromkeys(held, Action.QUARANTINE)
         passed = [one for one in decisions if one not in done] if held else decisions
+        edits = [wire.delete_recipient(one.recipient) for one in held]
+        if outgoing:  # the copy that leaves is the one that is delivered here
+            return b"".join([*edits, wire.CONTINUE]), done | dict.fromkeys(passed, Action.DELIVER)
         if not passed:
             return wire.DISCARD, done
         tagged = all(one.action is not Action.DELIVER for one in passed)
         done |= dict.fromkeys(passed, Action.TAG if tagged else Action.DELIVER)
-        forged = len(judgement.raw) < len(message.raw)  # the gate has taken them out of its copy
-        edits = _deletions(message.header_names) if forged else []
-        edits += [wire.delete_recipient(one.recipient) for one in held]
-        edits += [wire.insert_header(_BELOW_RECEIVED, *field) for field in reversed(judgement.fields(passed))]
+        overruled = judgement.overruled(passed)
+        if overruled or len(judgement.raw) < len(message.raw):  # the gate's copy has no forged verdicts
+            edits += _deletions(message.header_names, overruled)
+        fields = judgement.fields(passed, above_received=True)
+        edits += [wire.insert_header(_TOP, *field) for field in reversed(fields)]
         return b"".join([*edits, wire.CONTINUE]), done
 
     async def _hold(self, judgement: Judgement, decisions: Sequence[Decision]) -> bool:
@@ -125,9 +142,10 @@ class Milter(Exchange):
         return True
 
 
-def _deletions(names: Sequence[bytes]) -> list[bytes]:
+def _deletions(names: Sequence[bytes], overruled: Sequence[str]) -> list[bytes]:
     """Remove forged verdicts: the last first, because each deletion renumbers the fields after it."""
-    forged = Counter(name.lower() for name in names if is_verdict(name.decode("latin-1")))
+    spelt = ((name.lower(), name.decode("latin-1").lower()) for name in names)
+    forged = Counter(name for name, text in spelt if is_verdict(text) or text in overruled)
     return [
         wire.delete_header(name, number) for name, count in forged.items() for number in range(count, 0, -1)
     ]

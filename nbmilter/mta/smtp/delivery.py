@@ -6,6 +6,7 @@ being spam, nor because our headers made it too large.
 """
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,7 +24,8 @@ log = logging.getLogger(__name__)
 _KEPT = Reply(250, "2.0.0 OK")
 _SPAM = Reply(550, "5.7.1 The message was refused as spam")
 _NOT_KEPT = Reply(451, "4.3.0 The message could not be stored. Try again later")
-_TOO_LARGE = 552
+# RFC 3463: 5.3.4 and 5.2.3 are about the message's size. A bare 552 is too, but 5.2.2 is a full mailbox.
+_TOO_LARGE = re.compile(r"5\d\d 5\.(?:3\.4|2\.3)\b|552 (?!5\.\d)")
 
 
 class Delivery:
@@ -39,7 +41,7 @@ class Delivery:
     async def run(self) -> list[Reply]:
         """The replies to the message: one, or in LMTP one for each recipient."""
         decisions = self._judgement.decisions
-        if not self._after_queue and all(one.action is Action.REFUSE for one in decisions):
+        if all(one.action is Action.REFUSE for one in decisions):
             self._settle(decisions, _SPAM, Action.REFUSE)
         else:
             await self._keep_all()
@@ -56,7 +58,7 @@ class Delivery:
         # Holding comes last because it seldom fails: the client's next try then finds nothing held twice.
         to_hold: list[Decision] = []
         for group in self._judgement.groups():
-            if group[0].action in (Action.QUARANTINE, Action.REFUSE):
+            if group[0].action is Action.QUARANTINE:
                 to_hold += group
             else:
                 await self._pass_on(group)
@@ -92,7 +94,8 @@ class Delivery:
                 self._replies.update(dict.fromkeys(group, _NOT_KEPT))
 
     def _must_not_bounce(self, decision: Decision, reply: Reply) -> bool:
-        return self._after_queue and (decision.action is not Action.DELIVER or reply.code == _TOO_LARGE)
+        too_large = _TOO_LARGE.match(str(reply)) is not None
+        return self._after_queue and (decision.action is not Action.DELIVER or too_large)
 
     async def _hold(self, group: Sequence[Decision], reason: str) -> bool:
         try:

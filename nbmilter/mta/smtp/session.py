@@ -6,15 +6,17 @@ import logging
 import re
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbmilter.config.mta import Listener
 from nbmilter.filter.gate import Gate
 from nbmilter.message.envelope import Envelope, Recipient
 from nbmilter.mta.connections import Connections, Slot
+from nbmilter.mta.outgoing import leaving
 from nbmilter.mta.smtp.delivery import Delivery
 from nbmilter.mta.smtp.onward import EXTENSIONS, Caller, Destination, Transfer
 from nbmilter.mta.smtp.wire import Reply, declared_size, from_xtext, is_plain, parse_path, proxy_header
+from nbmilter.mta.tracer import intercept
 from nbmilter.placements import Placement, Way
 
 log = logging.getLogger(__name__)
@@ -24,10 +26,14 @@ XFORWARD_NAMES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 TRY_AGAIN = Reply(451, "4.3.0 Local error. Try again later")
 _OK = Reply(250, "2.0.0 OK")
 # Postfix's own Received field, when the client logged in (RFC 3848). It keeps blanks out of the HELO name,
-# and line ends out of all that a client chooses, so nobody else can start a line of the first field.
+# and line ends out of all that a client chooses, so nobody else can start a line of the first Received.
+# The site's milters, such as OpenDKIM, may have put fields above it.
 _LOGGED_IN = re.compile(
+    rb"(?:(?!(?i:received)[ \t]*:)[^\r\n][^\n]*+\n)*+"
     rb"Received: .*\n(?:\t.*\n){0,6}?\tby \S+ \([^)\n]*\) with (?:UTF8SMTP|ESMTP)S?A(?: id (\w+))?\b"
 )
+_TOP_BYTES = 16_384
+_PROBE_SENDER = "double-bounce"  # Postfix's address_verify_sender
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +65,7 @@ class SmtpSession:
         self._transfer: Transfer | None = None
         self._sender = self._parameters = ""
         self._recipients: list[Recipient] = []
+        self._onward_reply = _OK  # the next hop's own, to the last RCPT
 
     def helo(self, name: str) -> Reply:
         if not name or not is_plain(name):
@@ -122,8 +129,8 @@ class SmtpSession:
         if len(self._recipients) >= self._limits.recipients or not self._slot.hold(len(argument)):
             return Reply(452, "4.5.3 Too many recipients")  # RFC 5321 4.5.3.1.10: the rest come separately
         recipient = Recipient(*path)
-        reply = await self._transfer.rcpt(recipient)
-        if reply.refused and self._service.traits.after_queue:
+        reply = self._onward_reply = await self._transfer.rcpt(recipient)
+        if reply.refused and self._service.traits.after_queue and not self._is_postfixs_own():
             reply = _OK  # whether it may bounce depends on the verdict, so we ask again after DATA
         if reply.accepted:
             self._recipients.append(recipient)
@@ -140,7 +147,9 @@ class SmtpSession:
         traits = self._service.traits
         replies = [failure or TRY_AGAIN] * (len(self._recipients) if self._lmtp else 1)
         try:
-            if not failure:
+            if not failure and intercept(message, str(self._onward_reply)):
+                replies = [_OK] * len(replies)
+            elif not failure:
                 judgement = await self._service.gate.judge(message, self._envelope(message))
                 replies = await Delivery(self._service.gate, judgement, self._transfer, traits).run()
         except Exception:
@@ -168,6 +177,12 @@ class SmtpSession:
             return Reply(451, f"4.3.0 Deferred so that it does not bounce: {reply}")
         return reply
 
+    def _is_postfixs_own(self) -> bool:
+        """Whether no client sent it. An address probe is such, and it ends at RCPT: it needs the truth."""
+        if self._told("ADDR"):
+            return False
+        return bool(self._forwarded) or self._sender.partition("@")[0] in ("", _PROBE_SENDER)
+
     def _largest_for(self, offers: Mapping[str, str]) -> int:
         theirs = declared_size(f"SIZE={offers.get('SIZE')}") - HEADER_ROOM
         return min(theirs, self._limits.message_size) if theirs > 0 else self._limits.message_size
@@ -183,7 +198,7 @@ class SmtpSession:
             client, helo = self._slot.client, self._helo
         else:
             client, helo = _ip_address(self._told("ADDR")), self._told("HELO")
-        return Envelope(
+        envelope = Envelope(
             sender=self._sender,
             recipients=tuple(self._recipients),
             parameters=self._parameters,
@@ -194,17 +209,18 @@ class SmtpSession:
             placement=listener.placement,
             route=listener.route,
         )
+        return replace(envelope, authenticated=True) if leaving(message, envelope, listener) else envelope
 
     def _told(self, attribute: str) -> str:
         value = self._forwarded.get(attribute)
         return "" if not value or value.upper() in ("[UNAVAILABLE]", "[TEMPUNAVAIL]") else from_xtext(value)
 
     def _logged_in(self, message: bytes) -> bool:
-        """XFORWARD does not say so, but the first field does, if we can be sure that Postfix wrote it."""
+        """XFORWARD does not say so, but the first Received does, if we can be sure that Postfix wrote it."""
         traits = self._service.traits
-        if not (found := _LOGGED_IN.match(message, 0, 4096)):
+        if not (found := _LOGGED_IN.match(message, 0, _TOP_BYTES)):
             return False
-        if not self._forwarded:  # at the last hop only Postfix's own field can be on top
+        if not self._forwarded:  # at the last hop the first can only be Postfix's own
             return traits.last_hop
         if traits.handed_by and not traits.after_queue:  # there is no queue id yet
             return True

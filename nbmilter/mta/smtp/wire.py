@@ -24,6 +24,7 @@ _REPLY_LINE = re.compile(rb"([2-5][0-9][0-9])(?:([ -])(.*))?", re.DOTALL)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _ENDS_COMMAND = re.compile(r"[\x00\r\n]")
 _PATH = re.compile(r'\s*(?:<((?:"(?:[^"\\]|\\.)*"|[^">])*)>|([^\s<>"]+))(?:\s+(.*))?')
+_DOT_AFTER_CR = re.compile(rb"\r\.(?![^\r\n])")
 _XTEXT_ESCAPE = re.compile(r"\+([0-9A-Fa-f]{2})")
 
 
@@ -167,8 +168,11 @@ def encode_data(message: bytes, slice_bytes: int = SLICE_BYTES) -> Iterator[tupl
     """The message as it is sent after DATA, in slices, each with whether it is the last.
 
     A bare LF becomes CRLF *before* dots are stuffed. Postfix takes LF.LF for the end of a message, and would
-    run what follows as commands.
+    run what follows as commands. A server that ends lines at a bare CR would do so after CR.CR, so that dot
+    is doubled too.
     """
+    if b"." in message:
+        message = _DOT_AFTER_CR.sub(b"\r..", message)
     start, at_line_start = 0, True
     while True:
         end = start + slice_bytes

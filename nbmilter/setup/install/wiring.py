@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import NamedTuple
 
 from nbmilter.config.mta import Address, Listener
 from nbmilter.errors import NbmilterError
@@ -60,6 +60,24 @@ def mailbox_transports(postfix: PostfixConfig, dovecot: DovecotConfig | None) ->
     return found
 
 
+class Bypass(NamedTuple):
+    table: str = ""
+    certain: bool = False
+
+
+def bypass(postfix: PostfixConfig, dovecot: DovecotConfig | None) -> Bypass:
+    """A table that can lead mail to the mailboxes whatever `mailbox_transports` say (transport(5))."""
+    usual, doubtful = set(mailbox_transports(postfix, dovecot).values()), Bypass()
+    for table in items(f"{postfix['transport_maps']} {postfix['mailbox_transport_maps']}"):
+        entries = postfix.entries(table)
+        transports = set(entries.values()) if entries else set()
+        if any(each in usual or "dovecot" in each or each.startswith("virtual") for each in transports):
+            return Bypass(table, certain=True)
+        if entries is None or any(map(_is_dovecots, transports)):
+            doubtful = Bypass(table)
+    return doubtful
+
+
 def by_lmtp(transports: dict[str, str]) -> bool:
     return all(value.startswith("lmtp:") for value in transports.values())
 
@@ -74,28 +92,38 @@ def wire(
     dovecot: DovecotConfig | None,
     listen: Address | None,
     next_hop: Address | None,
+    *,
+    milter_item: str | None = None,
 ) -> Wiring:
     """Raises ValueError for addresses that the settings would refuse."""
     if any(_TRANSPORT in key or "postfix/nbmilter" in entry for key, entry in postfix.services.items()):
         raise NbmilterError(
-            "Postfix is connected to nbmilter already. Run that set-up's disconnect.sh first."
+            "Postfix is connected to another set-up of nbmilter. Name its settings with --config."
         )
     traits = PLACEMENTS[placement]
     if traits.inward is Way.SPAMD:
         return Wiring([Listener(placement=placement, address=str(listen or SPAMD))])
     if traits.inward is Way.MILTER:
-        return _milter(postfix, listen or LISTEN, next_hop or postfix.entrance_address)
+        return _milter(postfix, listen or LISTEN, next_hop or postfix.entrance_address, milter_item)
     if traits.last_hop:
         return _lmtp(postfix, dovecot, listen or LISTEN, next_hop)
-    if postfix.receiver not in postfix.services:
+    if postfix.receivers[0] not in postfix.services:
         raise NbmilterError("master.cf has no smtpd that takes mail from other servers. Enable one first.")
     next_hop = next_hop or RETURN
     if next_hop.path or not next_hop.is_local:
         raise NbmilterError(f"Postfix would trust whoever reaches {next_hop}. Choose a port on 127.0.0.1.")
     if traits.public:
         return _front(postfix, listen, next_hop)
-    listener = Listener(placement=placement, address=str(listen or LISTEN), next_hop=str(next_hop))
+    listener = _listener(placement, postfix, listen or LISTEN, next_hop)
     return (_content_filter if traits.after_queue else _proxy_filter)(postfix, listener)
+
+
+def _listener(
+    placement: PlacementName, postfix: PostfixConfig, listen: Address, next_hop: Address
+) -> Listener:
+    """One that outgoing mail passes too, if a program sends it to port 25."""
+    own = tuple(postfix.own_domains)
+    return Listener(placement=placement, address=str(listen), next_hop=str(next_hop), own_domains=own)
 
 
 def in_postfix(address: Address) -> str:
@@ -103,17 +131,19 @@ def in_postfix(address: Address) -> str:
     return str(address) if address.path else f"inet:{address}"
 
 
-def _milter(postfix: PostfixConfig, listen: Address, next_hop: Address) -> Wiring:
+def _milter(postfix: PostfixConfig, listen: Address, next_hop: Address, item: str | None) -> Wiring:
     if any(in_postfix(listen) in milter for milter in items(postfix.in_force("smtpd_milters"))):
         raise NbmilterError(f"Postfix has a milter at {listen} already. Remove it, or use --listen.")
-    wiring = Wiring([Listener(placement="milter", address=str(listen), next_hop=str(next_hop))])
+    wiring = Wiring([_listener("milter", postfix, listen, next_hop)])
     # Last, so that we see the results of DKIM and DMARC verifiers. The other milters keep their own action.
-    ours = f"{{ {in_postfix(listen)}, default_action=tempfail }}"
-    if (override := postfix.options(postfix.receiver).get("smtpd_milters")) is None:
-        wiring.main["smtpd_milters"] = f"{postfix.written.get('smtpd_milters', '')} {ours}".strip()
-    else:
-        wiring.main["nbmilter_milters"] = f"{override} {ours}".strip()
-        wiring.add_service(postfix.services[postfix.receiver], {"smtpd_milters": "$nbmilter_milters"})
+    ours = item or f"{{ {in_postfix(listen)}, default_action=tempfail }}"
+    for place, receiver in enumerate(postfix.receivers):
+        if (override := postfix.options(receiver).get("smtpd_milters")) is None:
+            wiring.main["smtpd_milters"] = f"{postfix.written.get('smtpd_milters', '')} {ours}".strip()
+        else:
+            name = f"nbmilter_milters{place or ''}"
+            wiring.main[name] = f"{override} {ours}".strip()
+            wiring.add_service(postfix.services[receiver], {"smtpd_milters": f"${name}"})
     return wiring
 
 
@@ -121,6 +151,8 @@ def _lmtp(
     postfix: PostfixConfig, dovecot: DovecotConfig | None, listen: Address, next_hop: Address | None
 ) -> Wiring:
     transports = mailbox_transports(postfix, dovecot)
+    if (table := bypass(postfix, dovecot)).certain:
+        raise NbmilterError(f"{table.table} would lead mail past the filter. Use --placement milter.")
     if not transports:
         if postfix.found:
             raise NbmilterError(
@@ -135,7 +167,7 @@ def _lmtp(
         next_hop = Address(path=f"{dovecot['base_dir'] if dovecot else '/run/dovecot'}/{LMTP_SOCKET}")
     wiring = Wiring([Listener(placement="lmtp", address=str(listen), next_hop=str(next_hop))])
     wiring.main = dict.fromkeys(transports, f"{_TRANSPORT}:{in_postfix(listen)}")
-    options = _client_options("lmtp")
+    options = _client_options("lmtp", listen)
     wiring.takes_over = not by_lmtp(transports)
     if wiring.takes_over:
         options["soft_bounce"] = "yes"
@@ -148,8 +180,15 @@ def _lmtp(
     return wiring
 
 
-def _client_options(protocol: str) -> dict[str, str]:
+def _client_options(protocol: str, listen: Address) -> dict[str, str]:
     return {
+        # Else Postfix connects from its one address in inet_interfaces, or the one that it binds to for
+        # other sites, and we admit only loopback.
+        **(
+            {f"{protocol}_bind_address": "127.0.0.1", f"{protocol}_bind_address6": "::1"}
+            if listen.is_local
+            else {}
+        ),
         f"{protocol}_send_xforward_command": "yes",
         f"{protocol}_tls_security_level": "none",
         "disable_mime_output_conversion": "yes",  # it would break signatures
@@ -163,11 +202,14 @@ def _content_filter(postfix: PostfixConfig, listener: Listener) -> Wiring:
     if protocol == "smtp" and address.path:
         raise NbmilterError("Postfix speaks SMTP only over TCP. Use --placement content-filter-lmtp.")
     target = in_postfix(address) if protocol == "lmtp" else f"[{address.host}]:{address.port}"
-    wiring.add_service(postfix.services[postfix.receiver], {"content_filter": f"{_TRANSPORT}:{target}"})
+    for receiver in postfix.receivers:
+        wiring.add_service(postfix.services[receiver], {"content_filter": f"{_TRANSPORT}:{target}"})
     as_it_came = {f"{protocol}_line_length_limit": "0", f"{protocol}_generic_maps": ""}
     if protocol == "smtp":  # a relay host's settings are not meant for us
         as_it_came |= {"smtp_tls_wrappermode": "no", "smtp_sasl_auth_enable": "no", "smtp_header_checks": ""}
-    wiring.add_service(f"{_TRANSPORT} unix - - n - - {protocol}", _client_options(protocol) | as_it_came)
+    wiring.add_service(
+        f"{_TRANSPORT} unix - - n - - {protocol}", _client_options(protocol, address) | as_it_came
+    )
     # Aliases expand once, before us, so that each member has a verdict of their own.
     once = "no_unknown_recipient_checks,no_header_body_checks,no_address_mappings"
     options = _RETURN_OPTIONS | {"content_filter": "", "receive_override_options": once}
@@ -179,9 +221,10 @@ def _proxy_filter(postfix: PostfixConfig, listener: Listener) -> Wiring:
     _must_be_unset(postfix, "smtpd_proxy_filter", "which would be replaced")
     _must_be_unset(postfix, "smtpd_milters", "and milters cannot see mail that goes to a proxy filter")
     wiring = Wiring([listener])
-    wiring.add_service(postfix.services[postfix.receiver], {"smtpd_proxy_filter": listener.address})
+    for receiver in postfix.receivers:
+        wiring.add_service(postfix.services[receiver], {"smtpd_proxy_filter": listener.address})
     options = _RETURN_OPTIONS | {"receive_override_options": "no_unknown_recipient_checks"}
-    if content_filter := postfix.options(postfix.receiver).get("content_filter"):
+    if content_filter := postfix.options(postfix.receivers[0]).get("content_filter"):
         options["content_filter"] = content_filter
     wiring.add_service(f"{listener.route} inet n - n - - smtpd", options)
     return wiring
@@ -210,11 +253,13 @@ def _front(postfix: PostfixConfig, listen: Address | None, next_hop: Address) ->
                 certificate=certificate or None,
                 key=key if certificate and key != certificate else None,
             )
-            for address in ([listen] if listen else _public_addresses(postfix))
+            for address in ([listen] if listen else postfix.public_addresses)
         ]
     )
-    wiring.main["master_service_disable"] = f"{postfix['master_service_disable']} {postfix.entrance}".strip()
-    its_own = postfix.services[postfix.receiver].partition(" smtpd -")[2]
+    wiring.main["master_service_disable"] = " ".join(
+        [postfix["master_service_disable"], *postfix.entrances]
+    ).strip()
+    its_own = postfix.services[postfix.receivers[0]].partition(" smtpd -")[2]
     options = {
         "syslog_name": "postfix/nbmilter",
         "smtpd_upstream_proxy_protocol": "haproxy",
@@ -224,13 +269,3 @@ def _front(postfix: PostfixConfig, listen: Address | None, next_hop: Address) ->
     wiring.add_service(f"{next_hop} inet n - n - - smtpd{its_own and ' -' + its_own}", options)
     wiring.notes.append("The public port will relay for nobody. Mail clients need Postfix's submission port.")
     return wiring
-
-
-def _public_addresses(postfix: PostfixConfig) -> list[Address]:
-    """Where the service that we replace listens."""
-    address = postfix.entrance_address
-    if ":" in postfix.entrance or postfix["inet_interfaces"] not in ("", "all"):
-        return [address]
-    ipv6 = Path("/proc/net/if_inet6")
-    both = postfix["inet_protocols"] != "ipv4" and ipv6.exists() and ipv6.read_text()
-    return [Address(host, address.port) for host in (("0.0.0.0", "::") if both else ("0.0.0.0",))]
