@@ -57,7 +57,7 @@ class TextReader:
             abridged(legible(text)),
             utf8_cut(markup_of(page.tokens, MAX_MARKUP), MAX_MARKUP),
             len(legible(utf8_cut(page.hidden, _MOST_SIFTED))),
-            (*notes_on_links(page.links, page.images), *[b"tangled"] * page.tangled),
+            (*notes_on_links(page.tokens, page.labels), *[b"tangled"] * page.tangled),
         )
 
     def _plain(self, raw: bytes, part: Part) -> bytes:

@@ -2,44 +2,28 @@
 
 from collections import defaultdict
 from functools import cached_property, lru_cache
-from operator import itemgetter
+from operator import attrgetter
 
 from nbmilter.message.html import attributes
 from nbmilter.message.layout.budget import STYLE_STEPS, Budget
 from nbmilter.message.layout.declarations import Style
-from nbmilter.message.layout.sheets import Condition, Selector, rules_of, suits_screen
+from nbmilter.message.layout.sheets import Condition, RuleIndex, Selector, suits_screen
 from nbmilter.message.layout.tags import Tag, tag_of
 from nbmilter.message.layout.tree import Element, Tree
 
 MAX_SHEETS = 256 * 1024  # bytes, from the end: later rules win
 _LONGEST_CACHED = 16 * 1024
 _MATCH_STEPS = 8
+_RANK = attrgetter("rank")
 
-_Rule = tuple[tuple[int, int], Selector, Style]  # first its rank
-
-
-def _filed(sheets: tuple[bytes, ...], quirks: bool) -> dict[str, list[_Rule]]:
-    """The rules, each under an id, class or name that its subject must have."""
-    filed = defaultdict(list)
-    rules = (rule for sheet in sheets for rule in rules_of(sheet.decode(errors="replace"), quirks))
-    for order, (selector, style) in enumerate(rules):
-        keys = (each for each in selector.compounds[0][0] if each.kind in ("#", ".", "name"))
-        key = min(keys, default=Condition("*"))
-        filed[key.kind.removeprefix("name") + key.name].append(
-            ((selector.specificity, order), selector, style)
-        )
-    return dict(filed)
-
-
-_cached_filed = lru_cache(maxsize=64)(_filed)
+_cached_index = lru_cache(maxsize=128)(RuleIndex)
 
 
 class Cascade:
     def __init__(self, tree: Tree, quirks: bool, budget: Budget) -> None:
         self._tree, self._quirks, self._budget = tree, quirks, budget
         self._tags: dict[bytes, Tag] = {}
-        self._settled: dict[bytes, tuple[Style, ...]] = {}  # for tags whose styles are the same anywhere
-        self._looked_around = False
+        self.looked_around = False  # the last styles found depend on more than the tag and its lineage
         self.is_whole = True  # no style sheet was left out for its size
         sheets: list[bytes] = []
         size = 0
@@ -53,7 +37,7 @@ class Cascade:
                     budget.left -= steps
                 else:
                     self.is_whole = False
-        self._rules = (_cached_filed if size < _LONGEST_CACHED else _filed)(tuple(sheets[::-1]), quirks)
+        self._rules = (_cached_index if size < _LONGEST_CACHED else RuleIndex)(tuple(sheets[::-1]), quirks)
 
     def tag(self, element: Element) -> Tag:
         tag = self._tags.get(element.tag)
@@ -62,19 +46,33 @@ class Cascade:
             tag = self._tags[element.tag] = tag_of(element.name, element.tag, self._quirks)
         return tag
 
-    def styles(self, element: Element) -> tuple[Style, ...]:
-        styles = self._settled.get(element.tag)
-        if styles is not None:
-            return styles
-        tag, filed = self.tag(element), self._rules
-        rules = [rule for key in tag.keys if key in filed for rule in filed[key]]
-        self._budget.left -= len(tag.keys) + len(rules)
-        self._looked_around = False
-        matched = sorted((rule for rule in rules if self._matches(element, rule[1], 0)), key=itemgetter(0))
-        styles = (*tag.hints, *[rule[2] for rule in matched], *tag.inline)
-        if not self._looked_around:
-            self._settled[element.tag] = styles
-        return styles
+    def styles(self, element: Element, lineage: frozenset[str]) -> tuple[tuple[Style, ...], frozenset[str]]:
+        """The element's styles, and its children's lineage: those keys of their ancestors that rules ask for."""
+        tag, rules = self.tag(element), self._rules
+        self.looked_around = False
+        styles = tag.hints
+        if keys := tag.keys & rules.keys:
+            candidates = [rule for key in keys for rule in rules.under(key)]
+            self._budget.left -= len(candidates)
+            matched = [
+                rule
+                for rule in candidates
+                if rule.selector.above <= lineage
+                and (rule.selector.is_simple or self._matches(element, rule.selector, 0))
+            ]
+            styles += tuple([rule.style for rule in sorted(matched, key=_RANK)])
+        styles += tag.inline
+        paint: list[Style] = []
+        for style in styles:
+            if style.paint is None:
+                break
+            paint += style.paint
+        else:
+            styles = tuple(paint)
+        if added := (tag.keys & rules.context_keys) - lineage:
+            self._budget.left -= len(lineage) + len(added)
+            lineage |= added
+        return styles, lineage
 
     def _matches(self, element: Element, selector: Selector, at: int) -> bool:
         conditions, combinator = selector.compounds[at]
@@ -82,7 +80,7 @@ class Cascade:
             return False
         if not combinator:
             return True
-        self._looked_around = True
+        self.looked_around = True
         step = self._previous if combinator in "+~" else _parent
         other = step(element)
         while other and self._budget.left > 0:
@@ -95,12 +93,8 @@ class Cascade:
         for condition in conditions:
             self._budget.left -= _MATCH_STEPS
             kind = condition.kind
-            if kind == "name":
-                met = element.name == condition.name.encode()
-            elif kind == ".":
-                met = condition.name in self.tag(element).classes
-            elif kind == "#":
-                met = condition.name == self.tag(element).id
+            if kind == "key":
+                met = condition.name in self.tag(element).keys
             elif kind[0] == "[":
                 value = self.tag(element).attributes.get(condition.name)
                 self._budget.left -= len(value or "") // 8
@@ -108,15 +102,15 @@ class Cascade:
             elif kind in (":is", ":where", ":not"):
                 met = any(self._meets(element, option) for option in condition.options) != (kind == ":not")
             elif kind == ":root":
-                met = element.parent is None
+                met = element.name == b"html"
             else:
-                met = kind == "*" or self._is_nth(element, condition)
+                met = self._is_nth(element, condition)
             if not met:
                 return False
         return True
 
     def _is_nth(self, element: Element, condition: Condition) -> bool:
-        self._looked_around = True
+        self.looked_around = True
         siblings, at = self._places.get(element, ([element], 0))
         if "of-type" in condition.kind:
             self._budget.left -= len(siblings)

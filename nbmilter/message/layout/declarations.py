@@ -17,6 +17,7 @@ MAX_VALUE = 400  # characters, without blanks in a row, comments and the insides
 PICTURE = "picture"  # a background whose colours are unknown
 
 Properties = dict[str, Any]
+_Declared = tuple[tuple[str, Any], ...]
 
 _NOISE = re.compile(
     r"""/\*.*?(?:\*/|\Z)|"[^"\n]*+"?|'[^'\n]*+'?|\((?<=[uU][rR][lL]\()(?!\s*+["'])[^)]*+"""
@@ -25,6 +26,9 @@ _NOISE = re.compile(
 )
 _PUNCTUATION = str.maketrans("{};()", "     ")
 _WORD = re.compile(r"[^\s(,]++(?:\((?:[^()]|\([^()]*+\))*\))?")
+_LONGEST_CACHED = 1000
+_SIZES = ("margin", "padding", "width", "height", "min-", "max-", "line-height", "top", "right", "bottom", "left")
+_FAR = re.compile(r"[-(]|\d{3}|\d(?!px|pt|[\d. ]|$)")  # a margin that may push text off the page
 _IMPORTANT = re.compile(r" ?! ?important$")
 _BLOCK_DISPLAYS = "block flex grid list-item flow-root -webkit-box -webkit-flex table-caption"
 _TABLE_DISPLAYS = (
@@ -55,18 +59,27 @@ _BACKGROUND_WORDS = re.compile(
 class Style:
     """A list of declarations. It is compared by identity, which makes it a quick key."""
 
-    __slots__ = ("important", "normal", "steps", "varies")
+    __slots__ = ("important", "normal", "paint", "steps", "varies")
 
-    def __init__(self, normal: Properties, important: Properties, varies: bool) -> None:
-        self.normal = normal
-        self.important = important
+    def __init__(self, normal: _Declared, important: _Declared, varies: bool = False) -> None:
+        self.normal: Properties = dict(normal)
+        self.important: Properties = dict(important)
         self.varies = varies  # it may set or use variables
-        self.steps = (len(normal) + len(important)) * (10 * STYLE_STEPS if varies else 1)  # to apply it
+        self.steps = (len(self.normal) + len(self.important)) * (10 * STYLE_STEPS if varies else 1)
+        # Sizes and offsets, in which styles differ most, hide nothing unless one of the element's styles
+        # clips or moves it. If this one does not, here is what is left of it without them.
+        self.paint: tuple[Style, ...] | None = None
+
+
+@lru_cache(maxsize=4096)
+def _shared(normal: _Declared, important: _Declared) -> tuple[Style, ...]:
+    return (Style(normal, important),) if normal or important else ()
 
 
 def cleaned(css: str) -> str:
     """Without comments and escapes, and with no punctuation of CSS inside strings and url()."""
-    return _NOISE.sub(_clean, css)
+    is_plain = "(" not in css and "'" not in css and '"' not in css and "/" not in css and "\\" not in css
+    return css if is_plain else _NOISE.sub(_clean, css)
 
 
 def _clean(found: re.Match[str]) -> str:
@@ -81,31 +94,55 @@ def _clean(found: re.Match[str]) -> str:
     return text[:60].translate(_PUNCTUATION).rstrip(text[0]) + text[0] if len(text) > 2 else text
 
 
-def style_of(css: str, quirks: bool) -> Style | None:
-    """`css` must be cleaned. None if nothing in it matters."""
-    normal: Properties = {}
-    important: Properties = {}
+def style_of(css: str, quirks: bool) -> tuple[Style, ...]:
+    """One style, or none if nothing in it matters."""
+    return (_cached_style if len(css) < _LONGEST_CACHED else _style)(css, quirks)
+
+
+def _style(css: str, quirks: bool) -> tuple[Style, ...]:
+    css = cleaned(css)
+    whole: tuple[list[Any], list[Any]] = ([], [])  # the normal and the important
+    paint: tuple[list[Any], list[Any]] = ([], [])
+    varies = places = "--" in css
     for declaration in css.split(";"):
         if len(declaration) > MAX_VALUE:
             declaration = " ".join(declaration.split())[:MAX_VALUE]
         if found := _declaration(declaration, quirks):
-            (important if found[1] else normal).update(found[0])
-    return Style(normal, important, "--" in css) if normal or important else None
+            declared, important, role = found
+            whole[important].extend(declared)
+            if role == "paint":
+                paint[important].extend(declared)
+            elif role == "place":
+                places = True
+    if not whole[0] and not whole[1]:
+        return ()
+    style = Style(tuple(whole[0]), tuple(whole[1]), varies)
+    if not places:
+        style.paint = _shared(tuple(dict(paint[0]).items()), tuple(dict(paint[1]).items()))
+    return (style,)
+
+
+_cached_style = lru_cache(maxsize=4096)(_style)
 
 
 @lru_cache(maxsize=8192)
-def _declaration(declaration: str, quirks: bool) -> tuple[Properties, bool] | None:
+def _declaration(declaration: str, quirks: bool) -> tuple[_Declared, bool, str] | None:
+    """Its longhands, whether it is important, and whether it bears on "paint", "size" or "place"."""
     name, _, value = declaration.lower().partition(":")
     name = name.strip(" \t\r\n\f")
     if name not in _READERS and not name.startswith("--"):
         return None
     value, important = _IMPORTANT.subn("", " ".join(value.split()))
     if name.startswith("--"):
-        return {name: value}, bool(important)
-    if "var(" in value:  # it is read when the variables are known
-        return dict.fromkeys(_READERS[name][0], Pending(f"{name}:{value}")), bool(important)
-    found = longhands(name, value, quirks)
-    return (found, bool(important)) if found else None
+        found = {name: value}
+    elif "var(" in value:  # it is read when the variables are known
+        found = dict.fromkeys(_READERS[name][0], Pending(f"{name}:{value}"))
+    else:
+        found = longhands(name, value, quirks)
+    role = "size" if name.startswith(_SIZES) else "paint"
+    if name.startswith(("overflow", "position")) or (name.startswith("margin") and _FAR.search(value)):
+        role = "place"
+    return tuple(found.items()), bool(important), role
 
 
 class Pending(str):
@@ -156,12 +193,11 @@ def _font_size(value: str, quirks: bool) -> Length | None:
     return FONT_SIZES.get(value) or _size(value if value not in _NO_LENGTH else "", quirks)
 
 
-def _font(value: str, _: bool) -> tuple[Length | None, Length | None]:
+def _font(value: str, _: bool) -> Length | None:
     """The size is the first length, and a family must follow it."""
     for word in _WORD.findall(value.replace(" /", "/").replace("/ ", "/"))[:-1]:
-        size, _slash, line = word.partition("/")
         with suppress(ValueError):
-            return _font_size(size, False), _line_height(line or "normal", False)
+            return _font_size(word.partition("/")[0], False)
     raise ValueError(value)
 
 
@@ -271,7 +307,7 @@ _READERS: dict[str, tuple[tuple[str, ...], Callable[[str, bool], Any]]] = {
     # Ours, for what browsers do outside CSS: links have a colour, and old tables take the body's.
     "-link-colour": (("-link-colour",), colour),
     "-use-colour": (("color",), _one_of("link", "body")),
-    "font": (("font-size", "line-height"), _font),
+    "font": (("font-size",), _font),
     "background": (("background-color", "background-image"), _background),
     "overflow": (("overflow-x", "overflow-y"), _overflow),
     "inset": (_SIDES, _sides(_offset)),

@@ -28,7 +28,6 @@ class Inherited(NamedTuple):
     gone: bool = False  # nothing inside can be seen or takes up room
     visible: bool = True
     size: float = MEDIUM
-    flat: bool = False  # its lines have no height
     scale: float = 1.0
     opacity: float = 1.0
     colour: Colour = (0.0, 0.0, 0.0, 1.0)
@@ -101,7 +100,6 @@ def look_of(parent: Look, styles: tuple[Style, ...], quirks: bool) -> Look:
         return GONE
 
     size = font.resolved(outer.size, outer.size) if (font := get("font-size")) else outer.size
-    flat = line.resolved(size, size) < 1 if (line := get("line-height")) else outer.flat
     colour = get("color") or outer.colour
     if isinstance(colour, str):
         colour = {"link": outer.link_colour, "body": outer.body_colour}.get(colour, outer.colour)
@@ -125,7 +123,7 @@ def look_of(parent: Look, styles: tuple[Style, ...], quirks: bool) -> Look:
     if position == "fixed" or (position == "absolute" and clipped == "flow"):
         clipped = ""
     if display in ("block", "inline-block") and ("overflow-x" in own or "overflow-y" in own):
-        room = _room(own, size, flat)
+        room = _room(own, size)
         if not room:
             clipped, room = clipped or "flow", inf
     if clipped and position not in (None, "static"):
@@ -134,7 +132,6 @@ def look_of(parent: Look, styles: tuple[Style, ...], quirks: bool) -> Look:
         False,
         visible,
         size,
-        flat,
         scale,
         opacity,
         colour,
@@ -208,15 +205,16 @@ def _moved(own: Properties, size: float, is_box: bool) -> tuple[float, float]:
     return right, down
 
 
-def _room(own: Properties, size: float, flat: bool) -> float:
+def _room(own: Properties, size: float) -> float:
     """The most characters that the box can show."""
     overflow = {own.get("overflow-x") or "visible", own.get("overflow-y") or "visible"}
     if overflow == {"visible"}:
         return inf
     width = _extent(own, "width", ("padding-left", "padding-right"), size)
     height = _extent(own, "height", ("padding-top", "padding-bottom"), size)
-    if flat and not own.get("height") and not own.get("min-height") and size < LEAST_SIZE:
-        height = 0
+    line = own.get("line-height")
+    if line and line.resolved(size, size) < 1 and not own.get("height") and not own.get("min-height"):
+        height = _pixels(own, "padding-top", size) + _pixels(own, "padding-bottom", size)
     if min(width, height) < LEAST_SIZE:
         return 0
     if own.get("overflow-y") not in ("hidden", "clip"):

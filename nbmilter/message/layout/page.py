@@ -1,5 +1,7 @@
 """HTML to what its reader sees, and how much it hides from them."""
 
+import re
+from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from nbmilter.message.layout.looks import GONE, PAGE, Look, as_body, look_of
 from nbmilter.message.layout.tree import Element, Tree, has_quirks
 
 LAST_RESORT = 64 * 1024  # bytes at the end of a page that is past the limits, whose text is all read
+_ADDRESS = re.compile(rb"\s*+(?:[hH][tT]{2}[pP][sS]?://)?[\w-]++\.\w")
 _PREVIEW = 300  # bytes that good mail hides, for the list of messages to show
 
 
@@ -17,18 +20,21 @@ class ShownPage(NamedTuple):
     text: bytes
     hidden: bytes  # the text that is not shown
     tokens: list[bytes]
-    links: dict[str, bytes]  # the text of each link that is shown, by its target
-    images: list[str]  # the sources of those that are shown
+    labels: list[tuple[bytes, bytes]]  # the start tag and the text of each link whose text may be an address
     tangled: bool  # it was past a limit, so some of `text` may be hidden
 
 
-class Box(NamedTuple):
-    """What holds for the text directly inside an element."""
+class Setting:
+    """What an element hands to those inside it. Most elements share a few, and are styled by one look-up."""
 
-    look: Look
-    block: Element | None  # the nearest whose edges part words
-    link: str  # its target
-    room: list[float] | None  # how many more characters fit, in the nearest that cuts the rest off
+    __slots__ = ("children", "limited", "lineage", "look", "unfolded")
+
+    def __init__(self, look: Look, lineage: frozenset[str], limited: bool) -> None:
+        self.look = look
+        self.lineage = lineage
+        self.limited = limited  # it lies in a box that cuts off what does not fit
+        self.unfolded: Look | None = None  # of a closed <details>, which shows only its <summary>
+        self.children: dict[bytes, Setting] = {}  # by start tag
 
 
 def page_of(source: bytes, budget: Budget) -> ShownPage:
@@ -48,7 +54,7 @@ def page_of(source: bytes, budget: Budget) -> ShownPage:
     if len(hidden) > _PREVIEW:
         buried = _buried(tree)
         tokens = [token for token in tokens if token not in buried]
-    return ShownPage(text, hidden, tokens, view.links, view.images, tangled)
+    return ShownPage(text, hidden, tokens, view.labels, tangled)
 
 
 def _buried(tree: Tree) -> set[bytes]:
@@ -56,8 +62,8 @@ def _buried(tree: Tree) -> set[bytes]:
     inside, outside = set(), set()
     for node in tree.nodes:
         if isinstance(node, Element):
-            if node.parent and node.parent.box and node.parent.box.look is GONE:
-                node.box = node.parent.box
+            if node.parent and node.parent.setting and node.parent.setting.look is GONE:
+                node.setting = node.parent.setting
                 inside.add(node.tag)
             else:
                 outside.add(node.tag)
@@ -70,97 +76,97 @@ class _View:
     def __init__(self, tree: Tree, quirks: bool, budget: Budget) -> None:
         self.shown: list[bytes] = []
         self.hidden: list[bytes] = []
-        self.links: dict[str, bytes] = {}
-        self.images: list[str] = []
+        self.labels: list[tuple[bytes, bytes]] = []
         self.cascade = Cascade(tree, quirks, budget)
         self._quirks, self._budget = quirks, budget
-        self._looks: dict[tuple[Look, object], Look] = {}
-        self._outermost = Box(PAGE, None, "", None)
+        self._settings: dict[tuple[Look, frozenset[str], bool], Setting] = {}
+        self._room: dict[Element, float] = {}  # characters that still fit
+        self._outermost = Setting(PAGE, frozenset(), False)
         self._sort(tree)
+        for setting in self._settings.values():
+            setting.children.clear()  # they refer to each other in circles
 
     def _sort(self, tree: Tree) -> None:
         shown = self.shown
-        in_word, block = False, None  # whether what is shown next may continue a word, and in which block
+        word_in: Element | None = None  # where the text lies that the next may continue
         for node in tree.nodes:
             if isinstance(node, Element):
-                if node.name == b"img":
-                    self._image(node)
-                if in_word and (node.box or self._box(node)).look.breaks:
-                    in_word = False
+                if word_in and (node.setting or self._setting(node)).look.breaks:
+                    word_in = None
                 continue
             element, text = node
-            if text == b" " and not in_word:
+            if not word_in and text == b" ":
                 continue
-            look, own_block, link, room = element.box or self._box(element)
-            if room and look.shown:
-                text = self._fitted(text, room)
-            if look.shown:
-                if not in_word or own_block is not block:
+            setting = element.setting or self._setting(element)
+            if not setting.look.shown:
+                self.hidden.append(text)
+                word_in = None if setting.look.takes_room else word_in
+            elif text == b" ":
+                word_in = None
+            else:
+                if setting.limited:
+                    text = self._fitted(text, element)
+                if not word_in or (word_in is not element and self._block(word_in) is not self._block(element)):
                     shown.append(b" ")
                 shown.append(text)
-                in_word, block = text[-1:] > b" ", own_block
-                if link:
-                    self.links[link] = (self.links.get(link, b"") + text)[:1000]
-            else:
-                self.hidden.append(text)
-                in_word = in_word and not look.takes_room
+                word_in = element if text[-1:] > b" " else None
+                if _ADDRESS.match(text) and (link := self._around(element, lambda each: each.name == b"a")):
+                    self.labels.append((link.tag, text))
 
-    def _image(self, image: Element) -> None:
-        box = self._box(image)
-        if not box.look.inherited.gone and not box.look.inherited.clipped:
-            self.images.append(self._attribute(image, "src"))
-            self.links.setdefault(box.link, b"")
+    def _around(self, element: Element | None, is_it: Callable[[Element], bool]) -> Element | None:
+        while element and self._budget.left > 0:
+            if is_it(element):
+                return element
+            self._budget.left -= 2
+            element = element.parent
+        return None
 
-    def _attribute(self, element: Element, name: str) -> str:
-        return self.cascade.tag(element).value(name) if self._budget.left > 0 else ""
+    def _block(self, element: Element) -> Element | None:
+        return self._around(element, lambda each: each.setting.look.breaks)
 
-    def _fitted(self, text: bytes, room: list[float]) -> bytes:
-        characters = b" ".join(text.split()).decode(errors="ignore")
-        fits = max(int(room[0]), 0)
-        room[0] -= len(characters)
-        if len(characters) <= fits:
+    def _fitted(self, text: bytes, element: Element) -> bytes:
+        box = self._around(element, lambda each: each.setting.look.room < inf)
+        if not box:
             return text
-        self.hidden.append(characters[fits:].encode())
-        return characters[:fits].encode()
+        characters = b" ".join(unescaped(text).split()).decode(errors="ignore")
+        room = self._room.get(box, box.setting.look.room)
+        self._room[box] = max(room - len(characters), 0)
+        if len(characters) <= room:
+            return text
+        self.hidden.append(characters[int(room) :].encode())
+        return characters[: int(room)].encode()
 
-    def _box(self, element: Element) -> Box:
+    def _setting(self, element: Element) -> Setting:
         unstyled = [element]
-        while (parent := unstyled[-1].parent) and not parent.box:
-            unstyled.append(parent)
-        box: Box = parent.box if parent else self._outermost
-        for each in reversed(unstyled):
-            look = self._look(each, box.look)
-            if look is not box.look or look.breaks or each.name == b"a":
-                box = Box(
-                    look,
-                    each if look.breaks else box.block,
-                    self._attribute(each, "href") if each.name == b"a" else box.link,
-                    [look.room] if look.room < (box.room[0] if box.room else inf) else box.room,
-                )
-            each.box = box
-        return box
-
-    def _look(self, element: Element, outer: Look) -> Look:
-        if self._budget.left < 0:
-            return PAGE
         parent = element.parent
-        if outer.inherited.gone and not (element.name == b"summary" and parent and self._is_folded(parent)):
-            return outer
-        if outer.inherited.gone and parent and parent.parent:
-            outer = self._styled(parent, parent.parent.box.look)
-        if self._is_folded(element):
-            return GONE
-        look = self._styled(element, outer)
-        return as_body(look) if element.name == b"body" else look
+        while parent and not parent.setting:
+            unstyled.append(parent)
+            parent = parent.parent
+        setting: Setting = parent.setting if parent else self._outermost
+        for each in reversed(unstyled):
+            setting = each.setting = setting.children.get(each.tag) or self._styled(each, setting)
+        return setting
 
-    def _is_folded(self, element: Element) -> bool:
-        """A <details> shows only its <summary> until it is opened."""
-        return element.name == b"details" and "open" not in self.cascade.tag(element).attributes
+    def _styled(self, element: Element, outer: Setting) -> Setting:
+        around = (outer.unfolded if element.name == b"summary" else None) or outer.look
+        if self._budget.left < 0:
+            return self._outermost
+        if around is GONE:
+            return self._shared(GONE, frozenset(), False)
+        styles, lineage = self.cascade.styles(element, outer.lineage)
+        self._budget.left -= STYLE_STEPS + sum([style.steps for style in styles])
+        look = look_of(around, styles, self._quirks)
+        if element.name == b"body":
+            look = as_body(look)
+        if element.name == b"details" and "open" not in self.cascade.tag(element).attributes:
+            setting = Setting(GONE, lineage, outer.limited)
+            setting.unfolded = look
+        else:
+            setting = self._shared(look, lineage, outer.limited or look.room < inf)
+        if not self.cascade.looked_around:
+            outer.children[element.tag] = setting
+        return setting
 
-    def _styled(self, element: Element, outer: Look) -> Look:
-        key = outer, self.cascade.styles(element)
-        look = self._looks.get(key)
-        if look is None:
-            self._budget.left -= STYLE_STEPS + sum(style.steps for style in key[1])
-            look = self._looks[key] = look_of(*key, self._quirks)
-        return look
+    def _shared(self, look: Look, lineage: frozenset[str], limited: bool) -> Setting:
+        key = look, lineage, limited
+        return self._settings.get(key) or self._settings.setdefault(key, Setting(*key))

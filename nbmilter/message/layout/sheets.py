@@ -1,14 +1,16 @@
 """Reads a style sheet into the rules that hold on a reader's screen, and the selectors of those rules."""
 
 import re
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from nbmilter.message.layout.declarations import Style, cleaned, style_of
 from nbmilter.message.layout.values import MEDIUM, SCREEN_HEIGHT, SCREEN_WIDTH, length
 
-MAX_SELECTOR = 200  # characters
+MAX_SELECTOR, MAX_SELECTORS = 200, 2000  # characters of one, and of a list
 
 _BRACE = re.compile(r"([{}])")
 _STATEMENTS = re.compile(r"(?:\s++|<!--|-->|@[^;]*+;){0,100}")
@@ -16,6 +18,9 @@ _FEATURE = re.compile(r"\(\s*(min-|max-|)(?:device-)?([\w-]+)\s*(?:(:|[<>]=?)\s*
 _SCREEN = {"width": SCREEN_WIDTH, "height": SCREEN_HEIGHT}
 _SETTINGS = {"prefers-color-scheme": "light", "orientation": "landscape", "hover": "hover", "pointer": "fine"}
 _IDENT = r"(?:--|-?[^\W\d])[\w\ufffd-]*+"
+_BRACKETED = re.compile(r"\([^)]*+\)?|\[[^\]]*+\]?")
+_COMBINATOR = re.compile(r"[\s>+~]++")
+_NAME = re.compile(rf"(?:^|[.#]){_IDENT}")
 _COMMA = re.compile(r"""(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?){1,200}""")
 _SIMPLE = re.compile(
     rf"""\s*+([>+~])\s*+|(\s++)|([.#]?{_IDENT}|\*)"""
@@ -36,7 +41,7 @@ _NEVER = re.compile(
 
 
 class Condition(NamedTuple):
-    """One simple selector: "name", "#", ".", an attribute's operator, or a pseudo-class."""
+    """One simple selector: "key" for a name, class or id; an attribute's operator; or a pseudo-class."""
 
     kind: str
     name: str = ""
@@ -45,24 +50,64 @@ class Condition(NamedTuple):
     options: "tuple[tuple[Condition, ...], ...]" = ()  # of :is() and :not()
 
 
+Compound = tuple[Condition, ...]
+
+
 class Selector(NamedTuple):
     specificity: int
-    # From the subject leftward: its conditions, and the combinator that leads to the next.
-    compounds: tuple[tuple[tuple[Condition, ...], str], ...]
+    compounds: tuple[tuple[Compound, str], ...]  # from the subject leftward, with the combinator to the next
+    key: str  # an id, class or name that its subject must have, or "*"
+    above: frozenset[str]  # those that must occur among its ancestors
+    is_simple: bool  # `key` and `above` are all that it asks for
 
 
-def rules_of(sheet: str, quirks: bool) -> list[tuple[Selector, Style]]:
-    rules: list[tuple[Selector, Style]] = []
+class Rule(NamedTuple):
+    rank: tuple[int, int]
+    selector: Selector
+    style: Style
+
+
+class RuleIndex:
+    """The rules of a page's sheets. Most apply to nothing in the page, so each is parsed only when asked for."""
+
+    def __init__(self, sheets: tuple[bytes, ...], quirks: bool) -> None:
+        self._quirks = quirks
+        self._unread: defaultdict[str, list[tuple[int, str, str]]] = defaultdict(list)
+        self._read: dict[str, list[Rule]] = {}
+        named: set[str] = set()
+        blocks = (block for sheet in sheets for block in _blocks(sheet.decode(errors="replace")))
+        for order, (selectors, declarations) in enumerate(blocks):
+            subjects, others = _names_in(selectors, quirks)
+            named |= others
+            for key in subjects:
+                self._unread[key].append((order, selectors, declarations))
+        self.keys = frozenset(self._unread)
+        self.context_keys = frozenset(named)  # those that a rule may ask of an element's ancestors
+
+    def under(self, key: str) -> list[Rule]:
+        if key not in self._read:
+            self._read[key] = [
+                Rule((selector.specificity, order), selector, style)
+                for order, selectors, declarations in self._unread[key]
+                for style in style_of(declarations, self._quirks)
+                for selector in _selectors(selectors, self._quirks)
+                if selector.key == key
+            ]
+        return self._read[key]
+
+
+def _blocks(sheet: str) -> Iterator[tuple[str, str]]:
+    """The selectors and the declarations of each rule that holds on the screen."""
     pieces = [*_BRACE.split(cleaned(sheet)), "}"]  # the end closes what is open
     selectors, declarations, stray = "", "", False
     depth = groups = 0  # `groups` of the open blocks are such as @media, and hold
     for text, brace in zip(pieces[::2], pieces[1::2], strict=True):
         if brace == "{":
             if depth == groups:
-                selectors, declarations = "" if stray else text[_STATEMENTS.match(text).end() :], ""  # type: ignore[union-attr]
-                stray = False
-                groups += selectors.startswith("@") and _holds(selectors.lower())
-            elif depth == groups + 1:
+                selectors = "" if stray else _STATEMENTS.sub("", text, 1).rstrip()
+                declarations, stray = "", False
+                groups += selectors.startswith("@") and _holds(selectors[:MAX_SELECTOR].lower())
+            elif depth == groups + 1 and selectors[:1] != "@":
                 declarations += text.rpartition(";")[0] + ";"  # a nested rule follows, which is passed over
             depth += 1
         elif depth == groups:
@@ -70,13 +115,34 @@ def rules_of(sheet: str, quirks: bool) -> list[tuple[Selector, Style]]:
             depth = groups = max(depth - 1, 0)
         else:
             depth -= 1
-            if depth == groups and selectors[:1] != "@" and (style := style_of(declarations + text, quirks)):
-                with suppress(ValueError):
-                    found = [_selector(each.strip(), quirks) for each in _COMMA.findall(selectors)]
-                    rules += [(each, style) for each in found if each]
-    return rules
+            if depth == groups and selectors[:1] != "@":
+                yield selectors[:MAX_SELECTORS], declarations + text
 
 
+@lru_cache(maxsize=2048)
+def _names_in(selectors: str, quirks: bool) -> tuple[frozenset[str], frozenset[str]]:
+    """At a glance: the key of each selector, and the names, classes and ids that stand before a subject."""
+    subjects, others = set(), set()
+    for selector in _BRACKETED.sub(":", selectors).split(","):
+        names = [_NAME.findall(compound) for compound in _COMBINATOR.split(selector.strip())]
+        subjects.add(min((_key(name, quirks) for name in names.pop()), default="*"))
+        others.update(_key(name, quirks) for compound in names for name in compound)
+    return frozenset(subjects), frozenset(others)
+
+
+def _key(word: str, quirks: bool) -> str:
+    return word if word[0] in ".#" and not quirks else word.lower()
+
+
+@lru_cache(maxsize=2048)
+def _selectors(text: str, quirks: bool) -> list[Selector]:
+    try:
+        return list(filter(None, [_selector(each.strip(), quirks) for each in _COMMA.findall(text)]))
+    except ValueError:
+        return []
+
+
+@lru_cache(maxsize=256)
 def _holds(at_rule: str) -> bool:
     if at_rule.startswith("@media"):
         return suits_screen(at_rule.removeprefix("@media"))
@@ -108,11 +174,8 @@ def _has(bound: str, name: str, operator: str, value: str) -> bool:
 
 def _selector(text: str, quirks: bool) -> Selector | None:
     """None for one that matches nothing."""
-    return _short_selector(text, quirks) if len(text) <= MAX_SELECTOR else None
-
-
-@lru_cache(maxsize=4096)
-def _short_selector(text: str, quirks: bool) -> Selector | None:
+    if len(text) > MAX_SELECTOR:
+        return None
     compounds: list[tuple[tuple[Condition, ...], str]] = []
     conditions: list[Condition] = []
     at, leftward = 0, ""
@@ -125,10 +188,8 @@ def _short_selector(text: str, quirks: bool) -> Selector | None:
         if combinator or blank:
             compounds.append((tuple(conditions), leftward))
             conditions, leftward = [], combinator or " "
-        elif word[:1] in (".", "#"):
-            conditions.append(Condition(word[0], word[1:].lower() if quirks else word[1:]))
         elif word:
-            conditions.append(Condition("*" if word == "*" else "name", word.lower()))
+            conditions.append(Condition("key", _key(word, quirks)))
         elif attribute:
             conditions.append(Condition(f"[{operator}{any_case}", attribute.lower(), value.strip("\"'")))
         else:
@@ -139,7 +200,21 @@ def _short_selector(text: str, quirks: bool) -> Selector | None:
     everything = [each for conditions, _ in compounds for each in conditions]
     if any(each.kind == "never" for each in everything):
         return None
-    return Selector(sum(map(_specificity, everything)), tuple(reversed(compounds)))
+    compounds.reverse()
+    above = [each for (_, way), (found, _) in pairwise(compounds) if way in " >" for each in _keys(found)]
+    ways = [way for _, way in compounds]
+    is_simple = ways in ([""], [" ", ""]) and all(each.kind == "key" for each in everything)
+    return Selector(
+        sum(map(_specificity, everything)),
+        tuple(compounds),
+        min(_keys(compounds[0][0]), default="*"),
+        frozenset(above),
+        is_simple and len(everything) == len(compounds) and (len(compounds) == 1 or bool(above)),
+    )
+
+
+def _keys(compound: Compound) -> list[str]:
+    return [each.name for each in compound if each.kind == "key" and each.name != "*"]
 
 
 def _pseudo_class(name: str, argument: str, quirks: bool) -> list[Condition]:
@@ -167,4 +242,6 @@ def _pseudo_class(name: str, argument: str, quirks: bool) -> list[Condition]:
 def _specificity(condition: Condition) -> int:
     if condition.kind in (":is", ":not"):
         return max((sum(map(_specificity, option)) for option in condition.options), default=0)
-    return {"#": 1 << 16, "name": 1, "*": 0, ":where": 0}.get(condition.kind, 1 << 8)
+    if condition.kind == "key":
+        return {"#": 1 << 16, ".": 1 << 8, "*": 0}.get(condition.name[0], 1)
+    return 0 if condition.kind == ":where" else 1 << 8

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from nbmilter.message.html import attributes, unescaped
-from nbmilter.message.layout.declarations import Style, cleaned, style_of
+from nbmilter.message.layout.declarations import style_of
 from nbmilter.message.layout.tree import BLOCKS, TABLE_PARTS
 from nbmilter.message.layout.values import legacy_colour
 
@@ -33,23 +33,20 @@ _SVG_HINTS = ("display", "visibility", "opacity", "font-size")
 
 
 class Tag:
-    __slots__ = ("attributes", "classes", "hints", "id", "inline", "keys")
+    __slots__ = ("attributes", "hints", "inline", "keys")
 
     def __init__(self, name: bytes, token: bytes, quirks: bool) -> None:
         self.attributes = given = attributes(token, name)
-        classes, self.id = _value(given, "class"), _value(given, "id")
-        if quirks:
-            classes, self.id = classes.lower(), self.id.lower()
-        self.classes = frozenset(classes.split())
-        # What the rules that may apply to it are filed under.
-        self.keys = [
-            "*",
-            name.decode(errors="replace"),
-            "#" + self.id,
-            *["." + each for each in self.classes],
-        ]
-        self.hints = _style(_hints(name, given, quirks), quirks)  # weaker than any rule
-        self.inline = _style(_value(given, "style"), quirks)
+        # Its name, classes and id as a selector spells them.
+        keys = ["*", name.decode(errors="replace")]
+        if "class" in given:
+            classes = _value(given, "class")
+            keys += ["." + each for each in (classes.lower() if quirks else classes).split()]
+        if "id" in given:
+            keys.append("#" + (_value(given, "id").lower() if quirks else _value(given, "id")))
+        self.keys = frozenset(keys)
+        self.hints = style_of(_hints(name, given, quirks), quirks)  # weaker than any rule
+        self.inline = style_of(_value(given, "style"), quirks) if "style" in given else ()
 
     def value(self, name: str) -> str:
         return _value(self.attributes, name)
@@ -67,18 +64,6 @@ def _value(given: dict[str, str], name: str) -> str:
     return unescaped(value.encode()).decode() if "&" in value else value
 
 
-def _parsed(css: str, quirks: bool) -> tuple[Style, ...]:
-    style = style_of(cleaned(css), quirks)
-    return (style,) if style else ()
-
-
-_cached_style = lru_cache(maxsize=4096)(_parsed)
-
-
-def _style(css: str, quirks: bool) -> tuple[Style, ...]:
-    return (_cached_style if len(css) < _LONGEST_CACHED else _parsed)(css, quirks)
-
-
 def _hints(name: bytes, given: dict[str, str], quirks: bool) -> str:
     css = _DEFAULTS.get(name, "")
     if name in _PAINTED:
@@ -89,7 +74,7 @@ def _hints(name: bytes, given: dict[str, str], quirks: bool) -> str:
         if name == b"body" and "text" in given:
             css += ";color:" + legacy_colour(_value(given, "text"))
         if name == b"table" and quirks:
-            css += ";font-size:medium;line-height:normal;text-indent:0;-use-colour:body"
+            css += ";font-size:medium;text-indent:0;-use-colour:body"
     elif name == b"a" and "href" in given:
         css += ";-use-colour:link"
     elif name == b"font":

@@ -11,7 +11,9 @@ from typing import Any
 from nbmilter.message.html import RAW_TEXT, name_of, raw_text
 from nbmilter.message.layout.budget import TAG_STEPS, Budget
 
-MAX_DEPTH = 500  # Chromium stops nesting at 512
+MAX_DEPTH = 450  # Chromium stops nesting at 512
+_BATCH = 2 * 50  # tokens and their texts, between two looks at the limits
+_SPACERS = frozenset((b"&nbsp;", "\xa0".encode(), b"&#160;"))
 
 
 def _names(names: str) -> frozenset[bytes]:
@@ -49,13 +51,13 @@ _STANDARD = re.compile(
 
 
 class Element:
-    __slots__ = ("box", "name", "parent", "tag")
+    __slots__ = ("name", "parent", "setting", "tag")
 
     def __init__(self, name: bytes, tag: bytes, parent: "Element | None") -> None:
         self.name = name
         self.tag = tag
         self.parent = parent
-        self.box: Any = None  # for whoever styles it
+        self.setting: Any = None  # for whoever styles it
 
 
 Run = tuple[Element, bytes]
@@ -83,23 +85,23 @@ class Tree:
     def grow(self, pieces: list[bytes]) -> int:
         """Take in text and tokens. Return how many were taken before a limit was reached."""
         budget, stack, nodes = self._budget, self._open, self.nodes
-        known: dict[bytes, tuple[_Handler, bytes]] = {}
+        known = _Known()
         if pieces[0]:
             self._text(pieces[0])
-        for at in range(1, len(pieces), 2):
-            budget.left -= TAG_STEPS
+        for first in range(1, len(pieces), _BATCH):
+            batch = pieces[first : first + _BATCH]
+            budget.left -= TAG_STEPS * len(batch) // 2
             if budget.left < 0 or len(stack) > MAX_DEPTH:
-                return at
-            token = pieces[at]
-            if token not in known:
-                name = name_of(token)
-                other = Tree._end_inline if name.startswith(b"/") else Tree._inline
-                known[token] = _HANDLERS.get(name, other), name.removeprefix(b"/")
-            handler, name = known[token]
-            if not (self._svg and self._in_svg(name, token)):
-                handler(self, name, token)
-            if text := pieces[at + 1]:
-                if not text.isspace():
+                return first
+            for token, text in zip(batch[::2], batch[1::2], strict=True):
+                handler, name, ends_simply = known[token]
+                if ends_simply and stack[-1].name == name:
+                    stack.pop()
+                elif not (self._svg and self._in_svg(name, token)):
+                    handler(self, name, token)
+                if not text:
+                    continue
+                if not text.isspace() and text not in _SPACERS:
                     self._text(text)
                 elif stack[-1].name not in _TABLE_FRAME:
                     nodes.append((stack[-1], b" "))
@@ -276,14 +278,13 @@ class Tree:
     # End tags
 
     def _end_inline(self, name: bytes, token: bytes) -> None:
-        if self._open[-1].name == name:
-            self._open.pop()
-        else:
-            self._close(self._find((name,), () if name == b"svg" and self._svg else _SPECIAL))
+        self._close(self._find((name,), () if name == b"svg" and self._svg else _SPECIAL))
 
     def _end_block(self, name: bytes, token: bytes) -> None:
-        if self._open[-1].name == name:
-            self._close(len(self._open) - 1)
+        if self._open[-1].name == name:  # a cell, most often
+            self._open.pop()
+            self._formatting = self._outer_formatting.pop()
+            self._lapsed = bool(self._formatting)
         elif at := self._find(HEADINGS if name in HEADINGS else (name,), _SCOPES.get(name, _SCOPE)):
             self._close(at)
         elif name == b"p":
@@ -362,3 +363,16 @@ _HANDLERS: dict[bytes, _Handler] = {
     b"table": Tree._table,
     b"svg": Tree._start_svg,
 }
+
+_ENDS_WITH_MORE = _MARKERS | _FORMATTING | {b"body"}
+
+
+class _Known(dict[bytes, tuple[_Handler, bytes, bool]]):
+    """For each token its handler and name, and whether all that it may have to do is close the innermost."""
+
+    def __missing__(self, token: bytes) -> tuple[_Handler, bytes, bool]:
+        name = name_of(token)
+        is_end, bare = name.startswith(b"/"), name.removeprefix(b"/")
+        handler = _HANDLERS.get(name, Tree._end_inline if is_end else Tree._inline)
+        known = self[token] = handler, bare, is_end and bare not in _ENDS_WITH_MORE
+        return known

@@ -20,6 +20,7 @@ _EMS = {"em": 1.0, "ex": 0.5, "ch": 0.5, "lh": 1.2}
 _DIMENSION = re.compile(r"([+-]?(?:\d*\.\d+|\d+)(?:e[+-]?\d{1,2})?)([a-z]*|%)", re.A)
 _FUNCTION = re.compile(r"(calc|min|max|clamp|)\(([^()]*)\)")
 _HEX = re.compile(r"[0-9a-f]{3}|[0-9a-f]{6}")
+_SIX_DIGITS = re.compile(r"#[0-9a-f]{6}")
 _NOT_HEX = re.compile(r"[^0-9a-f]")
 
 
@@ -54,6 +55,9 @@ def number(value: str) -> float:
 
 def colour(value: str, quirks: bool = False) -> Colour | str:
     """A colour, or "currentcolor"."""
+    if _SIX_DIGITS.fullmatch(value):  # nearly all are, and the library takes ten times as long
+        red, green, blue = (byte / 255 for byte in bytes.fromhex(value[1:]))
+        return red, green, blue, 1.0
     if value.count("(") > 1:
         raise ValueError(value)
     parsed = parse_color("#" + value if quirks and _HEX.fullmatch(value) else value)
