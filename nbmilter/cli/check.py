@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 @click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=click.Path(readable=False))
 @click.option("--user", default="", metavar="ADDRESS", help="Give this user's verdict, not the site's.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-@click.option("--explain", is_flag=True, help="Show the words that decided.")
+@click.option("--explain", is_flag=True, help="Show the evidence that decided.")
 @click.pass_obj
 def check(context: Context, paths: tuple[str, ...], user: str, as_json: bool, explain: bool) -> None:
     """Score messages, and change nothing.
 
-    A PATH is a message, an mbox (gzipped or not), a Maildir, a folder of those, or - for standard input.
+    A PATH is a message, an mbox (compressed or not), a Maildir, a folder of those, or - for standard input.
     The score is the log-odds of spam. The exit status is 0 if everything could be checked, whatever the
     verdicts.
     """
@@ -50,12 +50,16 @@ def check(context: Context, paths: tuple[str, ...], user: str, as_json: bool, ex
         lambda message: len(message.raw),
         processes,
     )
+    checked = 0
     # On a terminal the lines themselves show the progress.
     with nullcontext(lambda done, total: None) if sys.stdout.isatty() else progress("Checking") as show:
         for line in lines:
+            checked += 1
             sys.stdout.write(line + "\n")
             show(files.bytes_read, files.bytes_in_all)
     skipped.finish()
+    if not checked:
+        raise click.ClickException("Found no message to check. Give an .eml file, an mbox or a Maildir.")
 
 
 def _report(engine: "Engine", message: "FoundMessage", user: str, explain: bool) -> dict[str, Any]:

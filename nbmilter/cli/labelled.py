@@ -1,5 +1,7 @@
 """How `learn` and `eval` read their `--spam` and `--ham` paths."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,9 @@ from nbmilter.text import printable
 
 if TYPE_CHECKING:
     from nbmilter.mailfiles.paths import MailFiles
+
+_MAILDIR = ("cur", "new")
+_MBOX_SUFFIXES = re.compile(r"(?<=.)(?:\.(?:mbox|mbx|sbd|gz|bz2|xz|zst))+\Z")
 
 
 class LabelledPaths(click.Command):
@@ -29,25 +34,34 @@ def labelled_files(spam: tuple[str, ...], ham: tuple[str, ...], skipped: Skipped
     """Return the files by whether they are spam."""
     from nbmilter.mailfiles.paths import MailFiles
 
-    spam_folders = {Path(path).resolve() for path in spam}
+    spam_paths, ham_paths = ({Path(path).resolve() for path in paths} for paths in (spam, ham))
     return {
-        True: MailFiles(spam, skipped),
-        False: MailFiles(ham, skipped, lambda folder: _holds_no_ham(folder, spam_folders)),
+        True: MailFiles(spam, skipped, lambda path: _is_among(path, ham_paths), with_deleted=False),
+        False: MailFiles(
+            ham, skipped, lambda path: _is_among(path, spam_paths) or _holds_no_ham(path), with_deleted=False
+        ),
     }
 
 
-def _holds_no_ham(folder: Path, spam_folders: set[Path]) -> bool:
-    """Say whether to pass over a folder that was found inside a `--ham` path."""
+def _is_among(path: Path, named: set[Path]) -> bool:
+    return bool(named) and path.resolve() in named
+
+
+def _holds_no_ham(path: Path) -> bool:
+    """Say whether to pass over a folder or mbox that was found inside a `--ham` path."""
     from nbmilter.config.imap import Folders
     from nbmilter.imap.folders import Listed, roles
 
-    if folder.resolve() in spam_folders:
-        return True
-    name = folder.name.lstrip(".")  # a Maildir spells INBOX/Spam as .INBOX.Spam
-    role = roles([Listed(name, delimiter=".")], Folders())[0].get(name)
+    if path.parent.name in _MAILDIR or path.suffix in (".eml", ".emlx"):
+        return False
+    name = _MBOX_SUFFIXES.sub("", path.name).lstrip(".")  # a Maildir spells INBOX/Spam as .INBOX.Spam
+    if "&" in name:
+        from imapclient import imap_utf7
+
+        with suppress(UnicodeError):
+            name = imap_utf7.decode(name.encode("ascii"))
+    role = roles([Listed(name, delimiter="." if path.is_dir() else "/")], Folders())[0].get(name)
     if role and not role.holds_spam:
         return False
-    click.echo(
-        printable(f"Left out {folder}. If it holds good mail, name it as a path of its own."), err=True
-    )
+    click.echo(printable(f"Left out {path}. If it holds good mail, name it as a path of its own."), err=True)
     return True

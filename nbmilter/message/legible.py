@@ -36,7 +36,7 @@ def legible(text: bytes) -> bytes:
     """UTF-8 in and out, with one space for each run of blanks and none at either end."""
     text = visible(text).translate(_TO_SPACE)
     if b"\1" * MAX_WORD in text.translate(_UNBROKEN):
-        text = _LONG_WORD.sub(rb"\1", text)
+        text = _LONG_WORD.sub(lambda word: word[1], text)
     text = rejoined(text)
     return b" ".join(text.split()) if len(text) < _MOST_SPLIT else BLANKS.sub(b" ", text).strip()
 

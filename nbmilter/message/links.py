@@ -31,7 +31,10 @@ def notes_on_links(tokens: list[bytes], labels: list[tuple[bytes, bytes]]) -> li
     return [
         *_each(b"link", links),
         *_each(b"image", images),
-        *_each(b"label", (b"%s %s" % (name[1], host) for name, host in named if name and host and name[1] != host)),
+        *_each(
+            b"label",
+            (b"%s %s" % (name[1], host) for name, host in named if name and host and name[1] != host),
+        ),
     ]
 
 

@@ -8,7 +8,7 @@ from nbmilter.message.decoding import charset_in_html, restored, to_utf8, transf
 from nbmilter.message.html import markup_of, split_html
 from nbmilter.message.layout.budget import Budget
 from nbmilter.message.layout.page import LAST_RESORT, page_of
-from nbmilter.message.legible import legible
+from nbmilter.message.legible import legible, visible
 from nbmilter.message.links import notes_on_links
 from nbmilter.message.mime import Part, content, line_after
 
@@ -22,13 +22,14 @@ MAX_BYTES = 2 * MAX_PART  # of a message; after that only the two ends of each p
 MAX_PDFS = 2
 _CHUNK = 128 * 1024
 _LITTLE = 2 * 1024
-_MOST_SIFTED = 256 * 1024  # of a page's text, shown or hidden
+_MOST_SIFTED = 256 * 1024  # of a calendar, or of a page's hidden text
+_BLANKS = bytes(range(33))
 
 
 class Shown(NamedTuple):
     text: bytes
     markup: bytes = b""
-    hidden: int = 0  # bytes of text
+    hidden: int = 0  # bytes of text, without blanks
     notes: tuple[bytes, ...] = ()
 
 
@@ -56,7 +57,7 @@ class TextReader:
         return Shown(
             abridged(legible(text)),
             utf8_cut(markup_of(page.tokens, MAX_MARKUP), MAX_MARKUP),
-            len(legible(utf8_cut(page.hidden, _MOST_SIFTED))),
+            len(visible(page.hidden[:_MOST_SIFTED]).translate(None, _BLANKS)),
             (*notes_on_links(page.tokens, page.labels), *[b"tangled"] * page.tangled),
         )
 

@@ -54,6 +54,12 @@ def test_learning_then_checking_tells_ham_from_spam(tmp_path):
     assert (tmp_path / "data").stat().st_mode & 0o077 == 0
 
 
+def test_checking_nothing_is_an_error(trained_dir, tmp_path):
+    (tmp_path / "folder").mkdir()
+    for path in (write(tmp_path / "file", b"\n"), tmp_path / "folder"):
+        assert "Error" in run(trained_dir, "check", path, status=1).stderr
+
+
 def test_the_same_mail_scores_the_same_however_it_is_stored(trained_dir, tmp_path):
     def files(name, change):
         return [write(tmp_path / name / str(n), change(raw)) for n, raw in enumerate(MESSAGES)]
@@ -95,7 +101,7 @@ def test_a_large_mbox_is_checked_and_learnt_whole_and_in_order_on_several_cores(
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600), "Outlook .msg"),
         (b"\x89PNG\r\n\x1a\n\0\0", "binary file"),
         (b"Shopping list\n\nmilk\n", "no header"),
-        (b"", "no header"),
+        (b"", "it is empty"),
         (gzip.compress(mbox(MESSAGES), mtime=0)[:40], "ended before"),
     ],
 )

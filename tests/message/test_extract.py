@@ -57,11 +57,47 @@ def delivered(raw):
         ("ks_c_5601-1987", "cp949", "똠방각하"),
         ("windows-874", "cp874", "สวัสดี"),
         ("utf-16", "utf-16", "wide text"),
+        ("windows-31j", "cp932", "①こんにちは"),
+        ("x-euc-jp", "euc-jp", "こんにちは"),
+        ("gb_2312-80", "gbk", "免费發票"),
+        ("windows-949", "cp949", "똠방각하"),
+        ("utf-7", "utf-7", "café"),
+        ("cp037", "ascii", "plain text"),
+        ("utf-32", "ascii", "plain text"),
+        ("utf-16", "ascii", "plain text"),
     ],
 )
 def test_text_is_decoded_from_its_charset(charset, codec, text):
     raw = part(base64.encodebytes(text.encode(codec)), f'text/plain;\n charset="{charset}"', "BASE64")
     assert extract(raw).text.decode() == text
+
+
+@pytest.mark.parametrize(
+    ("charset", "text"), [("gb2312", "恭喜您获得大奖"), ("big5", "恭喜您獲得大獎"), ("koi8-r", "вы выиграли")]
+)
+def test_mail_reads_the_same_in_its_charset_as_when_pasted(charset, text):
+    for kind in (f"text/plain; charset={charset}\n\n", f"text/html; charset={charset}\n\n<p>"):
+        raw = f"Subject: {text}\nContent-Type: {kind}{text}"
+        assert extract(raw.encode(charset)) == extract(raw.encode())
+        assert extract(raw.encode()).text.decode() == text
+    assert extract(part(f"<meta charset={charset}>{text}".encode(charset), "text/html")).text.decode() == text
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("ch\u0592ea\u064bp wa\u0e31tc\u20ddhes", "cheap watches"),
+        ("c h e a p  w a t c h e s", "cheap watches"),
+        ("c.h.e.a.p w-a-t-c-h-e-s", "cheap watches"),
+        ("д ё ш е в о", "дёшево"),
+        ("is a b c in the U.S.A. 1 2 3 4 5", "is a b c in the U.S.A. 1 2 3 4 5"),
+        ("नमस्ते दुनिया", "नमस्ते दुनिया"),
+        ("qz" * 20_000 + " cheap", "qz" * 60 + " cheap"),
+    ],
+    ids=range(7),
+)
+def test_split_words_are_made_whole(written, read):
+    assert extract(part(written.encode())).text.decode() == read
 
 
 @pytest.mark.parametrize(
@@ -163,7 +199,7 @@ def test_the_end_of_a_long_text_is_kept_with_its_start():
     assert len(text) <= 6 * 1024
 
 
-def test_attachments_are_listed_but_not_read():
+def test_other_attachments_are_listed_but_not_read():
     name = "application/zip; name==?utf-8?b?ZmFjdHVyw6kuemlw?="
     found = extract(multipart(part(b"hello"), part(base64.b64encode(OFFER), name, "base64")))
     assert found.text == b"hello"
@@ -261,7 +297,7 @@ PIECES = [
 
 def check_readable(raw):
     found = extract(raw)
-    for field in (found.header, found.text, found.markup, found.parts):
+    for field in found:
         field.decode()
     assert Extract.unpack(found.pack()) == found
     assert len(describe(found)) == len(features(found).slots)

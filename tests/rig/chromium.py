@@ -31,19 +31,11 @@ class Screen:
         context = browser.new_context(
             java_script_enabled=False, offline=True, viewport={"width": 1000, "height": 800}
         )
-        context.route("**/*", self._answer)
-        self._page = context.new_page()
-        self._source = None
-
-    def _answer(self, route):
-        source, self._source = self._source, None
-        if source is None:
-            return route.abort("aborted")
         # The sandbox also stops a page that would refresh to another.
         policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
-        return route.fulfill(body=source, content_type="text/html; charset=utf-8", headers=policy)
+        context.route("**/*", lambda route: route.fulfill(content_type="text/html", headers=policy))
+        self._page = context.new_page()
+        self._page.goto("http://mail.invalid/")
 
     def shown(self, source: bytes) -> str:
-        self._source = source
-        self._page.goto("http://mail.invalid/")
-        return self._page.evaluate(_SHOWN)
+        return self._page.evaluate(_SHOWN, source.decode())

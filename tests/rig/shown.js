@@ -1,5 +1,8 @@
 // The words that a page shows, measured from Chromium's own layout and computed styles.
-() => {
+source => {
+  document.open();
+  document.write(source);
+  document.close();
   const canvas = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
   const rgba = colour => {
     canvas.clearRect(0, 0, 1, 1);

@@ -47,28 +47,28 @@ class Cascade:
         return tag
 
     def styles(self, element: Element, lineage: frozenset[str]) -> tuple[tuple[Style, ...], frozenset[str]]:
-        """The element's styles, and its children's lineage: those keys of their ancestors that rules ask for."""
+        """The element's styles, and its children's lineage: the keys above them that rules ask for."""
         tag, rules = self.tag(element), self._rules
         self.looked_around = False
-        styles = tag.hints
+        applying = [tag.hints, tag.inline]
+        places = tag.hints.places or tag.inline.places
         if keys := tag.keys & rules.keys:
             candidates = [rule for key in keys for rule in rules.under(key)]
-            self._budget.left -= len(candidates)
-            matched = [
-                rule
-                for rule in candidates
-                if rule.selector.above <= lineage
+            self._budget.left -= 2 * len(candidates)
+            candidates = [rule for rule in candidates if rule.selector.above <= lineage]
+            places = places or any(rule.declarations.places for rule in candidates)
+            applying[1:1] = [
+                rule.declarations
+                for rule in sorted(candidates, key=_RANK)
+                if (places or rule.declarations.paint)
                 and (rule.selector.is_simple or self._matches(element, rule.selector, 0))
             ]
-            styles += tuple([rule.style for rule in sorted(matched, key=_RANK)])
-        styles += tag.inline
-        paint: list[Style] = []
-        for style in styles:
-            if style.paint is None:
-                break
-            paint += style.paint
+        if places:
+            styles = tuple([each.whole for each in applying])
+            self._budget.left -= sum([style.steps for style in styles])
         else:
-            styles = tuple(paint)
+            styles = tuple([style for each in applying for style in each.paint])
+        self._budget.left -= STYLE_STEPS + 8 * len(styles)
         if added := (tag.keys & rules.context_keys) - lineage:
             self._budget.left -= len(lineage) + len(added)
             lineage |= added

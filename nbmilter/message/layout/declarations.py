@@ -7,7 +7,7 @@ undoes an earlier declaration.
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from nbmilter.message.layout.budget import STYLE_STEPS
@@ -27,8 +27,11 @@ _NOISE = re.compile(
 _PUNCTUATION = str.maketrans("{};()", "     ")
 _WORD = re.compile(r"[^\s(,]++(?:\((?:[^()]|\([^()]*+\))*\))?")
 _LONGEST_CACHED = 1000
-_SIZES = ("margin", "padding", "width", "height", "min-", "max-", "line-height", "top", "right", "bottom", "left")
-_FAR = re.compile(r"[-(]|\d{3}|\d(?!px|pt|[\d. ]|$)")  # a margin that may push text off the page
+# The last is a margin that may push text off the page.
+_PLACING = re.compile(
+    r"overflow(?:-[xy])?\s*+:|position(?<!-position)\s*+:"
+    r"|margin[a-z-]{0,7}+\s*+:\s*+(?:[^;]{80}|[^;]{0,80}?(?:[-(]|\d{3}|\d(?!p[xt]|[\d.\s;!]|\Z)))"
+)
 _IMPORTANT = re.compile(r" ?! ?important$")
 _BLOCK_DISPLAYS = "block flex grid list-item flow-root -webkit-box -webkit-flex table-caption"
 _TABLE_DISPLAYS = (
@@ -57,23 +60,48 @@ _BACKGROUND_WORDS = re.compile(
 
 
 class Style:
-    """A list of declarations. It is compared by identity, which makes it a quick key."""
+    """The values of a list of declarations. It is compared by identity, which makes it a quick key."""
 
-    __slots__ = ("important", "normal", "paint", "steps", "varies")
+    __slots__ = ("important", "normal", "steps", "varies")
 
     def __init__(self, normal: _Declared, important: _Declared, varies: bool = False) -> None:
         self.normal: Properties = dict(normal)
         self.important: Properties = dict(important)
         self.varies = varies  # it may set or use variables
-        self.steps = (len(self.normal) + len(self.important)) * (10 * STYLE_STEPS if varies else 1)
-        # Sizes and offsets, in which styles differ most, hide nothing unless one of the element's styles
-        # clips or moves it. If this one does not, here is what is left of it without them.
-        self.paint: tuple[Style, ...] | None = None
+        self.steps = (len(self.normal) + len(self.important)) * (
+            10 * STYLE_STEPS if varies else 1
+        )  # to apply
+
+
+class Declarations:
+    """A `style` attribute, or the inside of a rule.
+
+    Sizes and offsets, in which styles differ most, hide nothing unless something clips or moves the element.
+    So they are read only then, and most elements share the few styles that are left.
+    """
+
+    def __init__(self, css: str, quirks: bool) -> None:
+        self._css, self._quirks = cleaned(css).lower(), quirks
+        self.places = "--" in self._css or _PLACING.search(self._css) is not None
+        self.paint: tuple[Style, ...] = ()
+        if not self.places and (found := _PAINTING.findall(";" + self._css)):
+            self.paint = _shared(*_declared(found, quirks))
+
+    @cached_property
+    def whole(self) -> Style:
+        return Style(*_declared(self._css.split(";"), self._quirks), "--" in self._css)
+
+
+_cached_declarations = lru_cache(maxsize=4096)(Declarations)
+
+
+def declarations_of(css: str, quirks: bool) -> Declarations:
+    return (_cached_declarations if len(css) < _LONGEST_CACHED else Declarations)(css, quirks)
 
 
 @lru_cache(maxsize=4096)
 def _shared(normal: _Declared, important: _Declared) -> tuple[Style, ...]:
-    return (Style(normal, important),) if normal or important else ()
+    return (Style(normal, important),)
 
 
 def cleaned(css: str) -> str:
@@ -94,55 +122,29 @@ def _clean(found: re.Match[str]) -> str:
     return text[:60].translate(_PUNCTUATION).rstrip(text[0]) + text[0] if len(text) > 2 else text
 
 
-def style_of(css: str, quirks: bool) -> tuple[Style, ...]:
-    """One style, or none if nothing in it matters."""
-    return (_cached_style if len(css) < _LONGEST_CACHED else _style)(css, quirks)
-
-
-def _style(css: str, quirks: bool) -> tuple[Style, ...]:
-    css = cleaned(css)
-    whole: tuple[list[Any], list[Any]] = ([], [])  # the normal and the important
-    paint: tuple[list[Any], list[Any]] = ([], [])
-    varies = places = "--" in css
-    for declaration in css.split(";"):
+def _declared(declarations: list[str], quirks: bool) -> tuple[_Declared, _Declared]:
+    """The normal ones and the important ones."""
+    both: tuple[Properties, Properties] = ({}, {})
+    for declaration in declarations:
         if len(declaration) > MAX_VALUE:
             declaration = " ".join(declaration.split())[:MAX_VALUE]
-        if found := _declaration(declaration, quirks):
-            declared, important, role = found
-            whole[important].extend(declared)
-            if role == "paint":
-                paint[important].extend(declared)
-            elif role == "place":
-                places = True
-    if not whole[0] and not whole[1]:
-        return ()
-    style = Style(tuple(whole[0]), tuple(whole[1]), varies)
-    if not places:
-        style.paint = _shared(tuple(dict(paint[0]).items()), tuple(dict(paint[1]).items()))
-    return (style,)
-
-
-_cached_style = lru_cache(maxsize=4096)(_style)
+        properties, important = _declaration(declaration, quirks)
+        both[important].update(properties)
+    return tuple(both[0].items()), tuple(both[1].items())
 
 
 @lru_cache(maxsize=8192)
-def _declaration(declaration: str, quirks: bool) -> tuple[_Declared, bool, str] | None:
-    """Its longhands, whether it is important, and whether it bears on "paint", "size" or "place"."""
-    name, _, value = declaration.lower().partition(":")
+def _declaration(declaration: str, quirks: bool) -> tuple[Properties, bool]:
+    name, _, value = declaration.partition(":")
     name = name.strip(" \t\r\n\f")
-    if name not in _READERS and not name.startswith("--"):
-        return None
     value, important = _IMPORTANT.subn("", " ".join(value.split()))
     if name.startswith("--"):
-        found = {name: value}
-    elif "var(" in value:  # it is read when the variables are known
-        found = dict.fromkeys(_READERS[name][0], Pending(f"{name}:{value}"))
-    else:
-        found = longhands(name, value, quirks)
-    role = "size" if name.startswith(_SIZES) else "paint"
-    if name.startswith(("overflow", "position")) or (name.startswith("margin") and _FAR.search(value)):
-        role = "place"
-    return tuple(found.items()), bool(important), role
+        return {name: value}, bool(important)
+    if name not in _READERS:
+        return {}, False
+    if "var(" in value:  # it is read when the variables are known
+        return dict.fromkeys(_READERS[name][0], Pending(f"{name}:{value}")), bool(important)
+    return longhands(name, value, quirks), bool(important)
 
 
 class Pending(str):
@@ -314,3 +316,7 @@ _READERS: dict[str, tuple[tuple[str, ...], Callable[[str, bool], Any]]] = {
     "margin": (tuple(f"margin-{side}" for side in _SIDES), _sides(_offset)),
     "padding": (tuple(f"padding-{side}" for side in _SIDES), _sides(_size)),
 }
+_SIZING = ("margin", "padding", "inset", "width", "height", "min-", "max-", "line-height", *_SIDES)
+_PAINTING = re.compile(
+    r";\s*+((?:%s)\s*+:[^;]*+)" % "|".join(name for name in _READERS if not name.startswith(_SIZING))  # noqa: UP031
+)

@@ -6,7 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from nbmilter.message.html import split_html, tokenized, unescaped
-from nbmilter.message.layout.budget import MAX_TAGS, STYLE_STEPS, Budget
+from nbmilter.message.layout.budget import MAX_TAGS, Budget
 from nbmilter.message.layout.cascade import Cascade
 from nbmilter.message.layout.looks import GONE, PAGE, Look, as_body, look_of
 from nbmilter.message.layout.tree import Element, Tree, has_quirks
@@ -106,7 +106,9 @@ class _View:
             else:
                 if setting.limited:
                     text = self._fitted(text, element)
-                if not word_in or (word_in is not element and self._block(word_in) is not self._block(element)):
+                if not word_in or (
+                    word_in is not element and self._block(word_in) is not self._block(element)
+                ):
                     shown.append(b" ")
                 shown.append(text)
                 word_in = element if text[-1:] > b" " else None
@@ -154,7 +156,6 @@ class _View:
         if around is GONE:
             return self._shared(GONE, frozenset(), False)
         styles, lineage = self.cascade.styles(element, outer.lineage)
-        self._budget.left -= STYLE_STEPS + sum([style.steps for style in styles])
         look = look_of(around, styles, self._quirks)
         if element.name == b"body":
             look = as_body(look)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from nbmilter.message.layout.declarations import Style, cleaned, style_of
+from nbmilter.message.layout.declarations import Declarations, cleaned, declarations_of
 from nbmilter.message.layout.values import MEDIUM, SCREEN_HEIGHT, SCREEN_WIDTH, length
 
 MAX_SELECTOR, MAX_SELECTORS = 200, 2000  # characters of one, and of a list
@@ -18,9 +18,9 @@ _FEATURE = re.compile(r"\(\s*(min-|max-|)(?:device-)?([\w-]+)\s*(?:(:|[<>]=?)\s*
 _SCREEN = {"width": SCREEN_WIDTH, "height": SCREEN_HEIGHT}
 _SETTINGS = {"prefers-color-scheme": "light", "orientation": "landscape", "hover": "hover", "pointer": "fine"}
 _IDENT = r"(?:--|-?[^\W\d])[\w\ufffd-]*+"
-_BRACKETED = re.compile(r"\([^)]*+\)?|\[[^\]]*+\]?")
+_BRACKETED = re.compile(rf"\([^)]*+\)?|(\[)\s*+({_IDENT})?[^\]]*+\]?")
 _COMBINATOR = re.compile(r"[\s>+~]++")
-_NAME = re.compile(rf"(?:^|[.#]){_IDENT}")
+_NAME = re.compile(rf"(?:^|[.#[]){_IDENT}")
 _COMMA = re.compile(r"""(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?){1,200}""")
 _SIMPLE = re.compile(
     rf"""\s*+([>+~])\s*+|(\s++)|([.#]?{_IDENT}|\*)"""
@@ -41,7 +41,7 @@ _NEVER = re.compile(
 
 
 class Condition(NamedTuple):
-    """One simple selector: "key" for a name, class or id; an attribute's operator; or a pseudo-class."""
+    """Its kind is "key" for a name, attribute, class or id; an attribute's operator; or a pseudo-class."""
 
     kind: str
     name: str = ""
@@ -64,11 +64,11 @@ class Selector(NamedTuple):
 class Rule(NamedTuple):
     rank: tuple[int, int]
     selector: Selector
-    style: Style
+    declarations: Declarations
 
 
 class RuleIndex:
-    """The rules of a page's sheets. Most apply to nothing in the page, so each is parsed only when asked for."""
+    """The rules of a page's sheets. Most apply to nothing, so each is parsed only when asked for."""
 
     def __init__(self, sheets: tuple[bytes, ...], quirks: bool) -> None:
         self._quirks = quirks
@@ -87,9 +87,8 @@ class RuleIndex:
     def under(self, key: str) -> list[Rule]:
         if key not in self._read:
             self._read[key] = [
-                Rule((selector.specificity, order), selector, style)
+                Rule((selector.specificity, order), selector, declarations_of(declarations, self._quirks))
                 for order, selectors, declarations in self._unread[key]
-                for style in style_of(declarations, self._quirks)
                 for selector in _selectors(selectors, self._quirks)
                 if selector.key == key
             ]
@@ -122,8 +121,9 @@ def _blocks(sheet: str) -> Iterator[tuple[str, str]]:
 @lru_cache(maxsize=2048)
 def _names_in(selectors: str, quirks: bool) -> tuple[frozenset[str], frozenset[str]]:
     """At a glance: the key of each selector, and the names, classes and ids that stand before a subject."""
-    subjects, others = set(), set()
-    for selector in _BRACKETED.sub(":", selectors).split(","):
+    subjects: set[str] = set()
+    others: set[str] = set()
+    for selector in _BRACKETED.sub(lambda found: f"{found[1] or ''}{found[2] or ''}:", selectors).split(","):
         names = [_NAME.findall(compound) for compound in _COMBINATOR.split(selector.strip())]
         subjects.add(min((_key(name, quirks) for name in names.pop()), default="*"))
         others.update(_key(name, quirks) for compound in names for name in compound)
@@ -191,7 +191,9 @@ def _selector(text: str, quirks: bool) -> Selector | None:
         elif word:
             conditions.append(Condition("key", _key(word, quirks)))
         elif attribute:
-            conditions.append(Condition(f"[{operator}{any_case}", attribute.lower(), value.strip("\"'")))
+            conditions.append(Condition("key", "[" + attribute.lower()))
+            if operator:
+                conditions.append(Condition(f"[{operator}{any_case}", attribute.lower(), value.strip("\"'")))
         else:
             conditions += _pseudo_class(pseudo.lower(), argument, quirks)
     compounds.append((tuple(conditions), leftward))
@@ -243,5 +245,5 @@ def _specificity(condition: Condition) -> int:
     if condition.kind in (":is", ":not"):
         return max((sum(map(_specificity, option)) for option in condition.options), default=0)
     if condition.kind == "key":
-        return {"#": 1 << 16, ".": 1 << 8, "*": 0}.get(condition.name[0], 1)
-    return 0 if condition.kind == ":where" else 1 << 8
+        return {"#": 1 << 16, ".": 1 << 8, "[": 1 << 8, "*": 0}.get(condition.name[0], 1)
+    return 0 if condition.kind == ":where" or "=" in condition.kind else 1 << 8  # its key counts

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from nbmilter.message.html import attributes, unescaped
-from nbmilter.message.layout.declarations import style_of
+from nbmilter.message.layout.declarations import declarations_of
 from nbmilter.message.layout.tree import BLOCKS, TABLE_PARTS
 from nbmilter.message.layout.values import legacy_colour
 
@@ -37,16 +37,16 @@ class Tag:
 
     def __init__(self, name: bytes, token: bytes, quirks: bool) -> None:
         self.attributes = given = attributes(token, name)
-        # Its name, classes and id as a selector spells them.
-        keys = ["*", name.decode(errors="replace")]
+        # Its name, attributes, classes and id as a selector spells them.
+        keys = ["*", name.decode(errors="replace"), *["[" + each for each in given]]
         if "class" in given:
             classes = _value(given, "class")
             keys += ["." + each for each in (classes.lower() if quirks else classes).split()]
         if "id" in given:
             keys.append("#" + (_value(given, "id").lower() if quirks else _value(given, "id")))
         self.keys = frozenset(keys)
-        self.hints = style_of(_hints(name, given, quirks), quirks)  # weaker than any rule
-        self.inline = style_of(_value(given, "style"), quirks) if "style" in given else ()
+        self.hints = declarations_of(_hints(name, given, quirks), quirks)  # weaker than any rule
+        self.inline = declarations_of(_value(given, "style"), quirks)
 
     def value(self, name: str) -> str:
         return _value(self.attributes, name)

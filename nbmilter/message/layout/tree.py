@@ -6,6 +6,7 @@ what is hidden. Only parents are kept, and nodes stay in the order written.
 
 import re
 from collections.abc import Callable, Container
+from functools import lru_cache
 from typing import Any
 
 from nbmilter.message.html import RAW_TEXT, name_of, raw_text
@@ -13,6 +14,7 @@ from nbmilter.message.layout.budget import TAG_STEPS, Budget
 
 MAX_DEPTH = 450  # Chromium stops nesting at 512
 _BATCH = 2 * 50  # tokens and their texts, between two looks at the limits
+_START = 12
 _SPACERS = frozenset((b"&nbsp;", "\xa0".encode(), b"&#160;"))
 
 
@@ -85,7 +87,11 @@ class Tree:
     def grow(self, pieces: list[bytes]) -> int:
         """Take in text and tokens. Return how many were taken before a limit was reached."""
         budget, stack, nodes = self._budget, self._open, self.nodes
-        known = _Known()
+        # The start of a token tells what it is, unless its name is very long.
+        starts = {token: _cached_meaning(token[:_START]) for token in set(pieces[1::2])}
+        known = {
+            token: each if len(each[1]) < _START - 1 else _meaning(token) for token, each in starts.items()
+        }
         if pieces[0]:
             self._text(pieces[0])
         for first in range(1, len(pieces), _BATCH):
@@ -367,12 +373,12 @@ _HANDLERS: dict[bytes, _Handler] = {
 _ENDS_WITH_MORE = _MARKERS | _FORMATTING | {b"body"}
 
 
-class _Known(dict[bytes, tuple[_Handler, bytes, bool]]):
-    """For each token its handler and name, and whether all that it may have to do is close the innermost."""
+def _meaning(token: bytes) -> tuple[_Handler, bytes, bool]:
+    """A token's handler and name, and whether all that it may have to do is close the innermost element."""
+    name = name_of(token)
+    is_end, bare = name.startswith(b"/"), name.removeprefix(b"/")
+    handler = _HANDLERS.get(name, Tree._end_inline if is_end else Tree._inline)
+    return handler, bare, is_end and bare not in _ENDS_WITH_MORE
 
-    def __missing__(self, token: bytes) -> tuple[_Handler, bytes, bool]:
-        name = name_of(token)
-        is_end, bare = name.startswith(b"/"), name.removeprefix(b"/")
-        handler = _HANDLERS.get(name, Tree._end_inline if is_end else Tree._inline)
-        known = self[token] = handler, bare, is_end and bare not in _ENDS_WITH_MORE
-        return known
+
+_cached_meaning = lru_cache(maxsize=2048)(_meaning)

@@ -2,6 +2,7 @@
 
 from aiohttp import web
 
+from nbmilter.mailfiles.formats import unwrapped
 from nbmilter.mailfiles.kind import why_unreadable
 from nbmilter.web.request import PageRequest
 
@@ -25,7 +26,7 @@ def result(request: PageRequest) -> web.Response:
     elif reason := why_unreadable(raw):
         error = f"That is {reason}"
     else:
-        explanation = request.engine.explain(raw, user)
+        explanation = request.engine.explain(unwrapped(raw), user)
     return request.page(
         "explain.html",
         status=400 if error else 200,
