@@ -99,7 +99,7 @@ def _during(daemon, name, command, numbers):
             message, to = (
                 (ham(number), ANN)
                 if number % 4 == 0
-                else (spam(number, subject=subject, body=GTUBE.decode()), BOB)
+                else (spam(number, subject=subject, body=f"{GTUBE.decode()}\n"), BOB)
             )
             started = time.monotonic()
             assert daemon.send("relay", message, to) == [250]
