@@ -41,6 +41,7 @@ def init(
     """
     from nbmilter.config import DEFAULT_FILE
     from nbmilter.setup.install.survey import InitOptions, make_plan
+    from nbmilter.setup.install.writing import report, write
 
     plan = make_plan(
         InitOptions(
@@ -53,7 +54,7 @@ def init(
             no_dovecot=no_dovecot,
         )
     )
-    report = plan.report(written=not dry_run)  # first, as it compares with the files that are there
+    text = report(plan, written=not dry_run)  # first, as it compares with the files that are there
     if not dry_run:
-        plan.write()
-    click.echo(report, nl=False)
+        write(plan)
+    click.echo(text, nl=False)

@@ -72,10 +72,19 @@ class DovecotConfig:
     @property
     def system_users(self) -> bool:
         """Whether its only users are those of the operating system, whose logins have no domain."""
+        return self._userdb_drivers == {"passwd"}
+
+    @property
+    def static_users(self) -> bool:
+        """Whether it has no list of its users."""
+        return self._userdb_drivers == {"static"}
+
+    @property
+    def _userdb_drivers(self) -> set[str]:
         drivers = {value for _, value in self._matching("userdb/driver")}
         for block, _ in self._matching("userdb [^/]+"):  # 2.4 names them, by default after their driver
             drivers.add(self[f"{block}/driver"] or block.split()[1])
-        return drivers == {"passwd"}
+        return drivers
 
     @property
     def has_acl(self) -> bool:

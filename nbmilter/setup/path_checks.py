@@ -32,6 +32,7 @@ _SECONDS = 30.0  # Postfix may take 9 to verify a recipient, and postscreen 6 to
 _WAITS = (1, 1, 2, 4, 8)  # seconds between looks into Postfix's queue
 _MOST_DOMAINS = 3
 _MOST_TRIED = 10  # of one domain's addresses, to find one that is forwarded nowhere
+_TO_NO_MAILBOX = ("error", "discard", "retry", "smtp", "relay")  # transports, of this site at least
 _SITES_OWN_RULE = re.compile(r"gr[ae]ylist|relay access denied", re.IGNORECASE)
 
 
@@ -60,11 +61,13 @@ class PathCheck:
     def _follow(self, listener: Listener, entrance: Address) -> Iterator[Finding]:
         mailboxes = self._mailboxes()
         if listener.traits.last_hop:
-            if bypassed := self._bypassed(listener, mailboxes):
-                yield Finding(
-                    "fault", "path", f"{bypassed}, past the filter. Run: nbmilter init --placement milter"
-                )
-                return
+            diverted = self._diverted(listener, mailboxes)
+            for address, transport in diverted.items():
+                if not transport.startswith(_TO_NO_MAILBOX):
+                    text = f"transport_maps leads mail for {address} to {transport}, past the filter."
+                    yield Finding("fault", "path", f"{text} Run: nbmilter init --placement milter")
+                    return
+            mailboxes = [address for address in mailboxes if address not in diverted]
         else:
             mailboxes = mailboxes or [f"postmaster@{domain}" for domain in self._postfix.own_domains]
         recipients = self._one_of_each_domain(listener, mailboxes)
@@ -88,14 +91,23 @@ class PathCheck:
             ]
         return [address for address in found if re.fullmatch(r"[\w.+=-]+@[\w.-]+", address, re.ASCII)]
 
-    def _bypassed(self, listener: Listener, mailboxes: list[str]) -> str:
-        """A tracer would be delivered where a table overrides our transport, so ask the tables first."""
-        keys = dict.fromkeys([*mailboxes, *(address.rpartition("@")[2] for address in mailboxes)])
+    def _diverted(self, listener: Listener, mailboxes: list[str]) -> dict[str, str]:
+        """Those for which a table overrides our transport, and to which a tracer would be delivered."""
+        domains = {address: address.rpartition("@")[2] for address in mailboxes}
+        entries: dict[str, str] = {}
         for table in items(self._postfix["transport_maps"]):
-            for key, transport in self._postfix.look_up(table, keys).items():
-                if not (names(transport, listener.endpoint) or transport.startswith((":", "local"))):
-                    return f"{table} leads mail for {key} to {transport}"
-        return ""
+            # transport(5): patterns are not tried on the domain alone.
+            is_pattern = re.match("(?:proxy:)?(?:regexp|pcre):", table)
+            keys = {"*", *domains, *(() if is_pattern else domains.values())}
+            entries = self._postfix.look_up(table, keys) | entries
+        found = {
+            each: entries.get(each) or entries.get(domains[each]) or entries.get("*", ":") for each in domains
+        }
+        return {
+            address: transport
+            for address, transport in found.items()
+            if not (names(transport, listener.endpoint) or transport.startswith((":", "local")))
+        }
 
     def _one_of_each_domain(self, listener: Listener, mailboxes: list[str]) -> list[str]:
         by_domain: dict[str, list[str]] = {}

@@ -53,6 +53,14 @@ class Installation(contextlib.ExitStack):
         # Else each edit costs the two seconds that Postfix waits for a file to settle.
         postconf = self.postfix.package.root / "usr/sbin/postconf"
         self.stand_in("postconf", f'{postconf} "$@" && touch -d @1000000000 {self.postfix.etc}/*.cf')
+        # The scripts sleep for a reload to end. Here the log shows that, unless the line gets lost.
+        reloads = f"$(grep -c 'reload --' {self.postfix.log_file})"
+        self.stand_in(
+            "postfix",
+            f'before={reloads}; {postconf.with_name("postfix")} "$@" || exit\n'
+            f"for _ in $(seq 20); do [ {reloads} = $before ] || break; /bin/sleep 0.1; done",
+        )
+        self.stand_in("sleep", "/bin/sleep 0.2")
         self.stand_in("journalctl", f"cat {self.service}/log")
 
     def stand_in(self, program: str, script: str):
@@ -99,20 +107,26 @@ class Installation(contextlib.ExitStack):
         append(self.dovecot.config, "service auth {\n  unix_listener postfix-auth {\n    mode = 0666\n  }\n}")
         return port
 
+    def use_static_userdb(self):
+        fields = {"uid": ACCOUNT.pw_uid, "gid": ACCOUNT.pw_gid, "home": f"{self.dovecot.mail}/%{{user}}"}
+        lines = [f"{name}={value}" for name, value in fields.items()]
+        self._use_userdb(
+            f"userdb {{\n  driver = static\n  args = {' '.join(lines)}\n",
+            "\n".join(["userdb static {", "fields {", *lines, "}", ""]),
+        )
+
+    def _use_userdb(self, for_2_3: str, for_2_4: str):
+        block = for_2_3 if self.dovecot.version == "2.3" else for_2_4
+        text = self.dovecot.config.read_text()
+        self.dovecot.config.write_text(re.sub(r"userdb (?:passwd-file )?\{\n[^}]*", block, text))
+
     def use_system_users(self):
         """Dovecot serves the accounts of /etc/passwd, but keeps their mail in its own folder."""
         home = self.dovecot.mail
-        driver, system = {
-            "2.3": (
-                r"userdb \{\n[^}]*",
-                f"userdb {{\n  driver = passwd\n  override_fields = home={home}/%n\n",
-            ),
-            "2.4": (
-                r"userdb passwd-file \{\n[^}]*",
-                f"userdb passwd {{\n  fields {{\n    home = {home}/%{{user | username}}\n  }}\n",
-            ),
-        }[self.dovecot.version]
-        self.dovecot.config.write_text(re.sub(driver, system, self.dovecot.config.read_text()))
+        self._use_userdb(
+            f"userdb {{\n  driver = passwd\n  override_fields = home={home}/%n\n",
+            f"userdb passwd {{\n  fields {{\n    home = {home}/%{{user | username}}\n  }}\n",
+        )
 
     def run(self, *arguments, status=0):
         """Run a command in this process. Not for a doctor that would give up root."""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.rig.installation import Installation
+from tests.rig.installation import Installation, append
 from tests.rig.site import UNKNOWN
 
 
@@ -106,3 +106,16 @@ def test_verifier_that_runs_after_the_filter(tmp_path):
         site.paste(site.init(tmp_path / "data", "milter"))
         with edited(site.postfix.etc / "main.cf", "smtpd_milters = .*", r"\g<0>, inet:127.0.0.1:8891"):
             assert "last in smtpd_milters" in faults(site)["milter order"]
+
+
+def test_transport_table_is_a_fault_only_where_it_leads_to_the_mailboxes(trained_dir):
+    with Installation() as site:
+        site.paste(site.init(trained_dir, "lmtp"))
+        direct = f"lmtp:inet:127.0.0.1:{site.dovecot.lmtp_port}"
+        table = site.postfix.write("etc/transport", f"/^ann@/ error:gone\n/^example.test$/ {direct}\n")
+        append(site.postfix.etc / "main.cf", f"transport_maps = regexp:{table}")
+        site.start_servers()
+        site.start_daemon()
+        assert re.search(r"ok +path: +A probe for (bob|carol)@", site.run("doctor").stdout)
+        append(table, f"/^carol@/ {direct}")
+        assert "carol@example.test" in faults(site)["path"]

@@ -204,12 +204,13 @@ def test_sql_tables_transport_maps_and_opendkim_in_milter(new_trained_dir):
 
 
 @pytest.mark.parametrize("placement", ["lmtp", "milter"])
-def test_behind_rspamd_while_nothing_has_been_learnt(placement):
+def test_static_userdb_behind_rspamd_while_nothing_has_been_learnt(placement):
     with RspamdMilter() as rspamd, Installation(f"smtpd_milters = inet:127.0.0.1:{rspamd.port}") as site:
         rule = site.dovecot.write(
             "sieve/own.sieve", 'require "fileinto"; if header :is "X-Spam" "Yes" { fileinto "Junk"; stop; }'
         )
         append(site.dovecot.config, OWN_SIEVE[site.dovecot.version].replace("@", str(rule)))
+        site.use_static_userdb()
         site.start_servers()
         attached = "Content-Type: message/rfc822\n\nX-Spam: Yes\nSubject: old\n\ntext\n"
 

@@ -99,3 +99,12 @@ def test_one_setting_is_replaced_and_the_comments_stay(text):
     assert yaml.safe_load(changed) == {"aliases": ["/c"], "workers": 2}
     assert "# top\n" in changed
     assert "# next\nworkers: 2" in changed
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_settings_that_were_saved_on_windows_are_kept(site, tmp_path, encoding):
+    site.init(tmp_path, "milter")
+    site.config.write_text(f"{site.config.read_text()}workers: 3  # Zoë\n", encoding, newline="\r\n")
+    site.run("init", "--placement", "lmtp")
+    assert load(site.config).listen[0].placement == "lmtp"
+    assert "workers: 3  # Zoë" in site.config.read_text()

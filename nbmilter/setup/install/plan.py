@@ -1,18 +1,13 @@
-"""What `init` writes and prints: the settings, the unit, Dovecot's lines, and scripts that put them in force.
+"""What `init` writes: the settings, the unit, Dovecot's lines, and scripts that put them in force.
 
 Only the scripts change the system, and only when the admin runs them.
 """
 
 import base64
-import difflib
-import grp
 import hashlib
-import os
 import re
 import secrets
 import shlex
-import shutil
-import stat
 import sysconfig
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,9 +25,10 @@ from nbmilter.mta.sending import DISCONNECTED_FILE
 from nbmilter.placements import Placement, PlacementName, Way
 from nbmilter.setup.bundled import bundled
 from nbmilter.setup.dovecot import DovecotConfig
+from nbmilter.setup.install.access import file_of, is_public, reading_group
 from nbmilter.setup.install.earlier_filters import DOOR_CHECKS, find_earlier_filters
-from nbmilter.setup.install.previous import SAVED, STAGED, PreviousInstall
-from nbmilter.setup.install.settings_text import as_yaml, with_settings
+from nbmilter.setup.install.previous import PreviousInstall
+from nbmilter.setup.install.settings_text import as_yaml, text_of, with_settings
 from nbmilter.setup.install.wiring import LMTP_SOCKET, Wiring, bypass, mailbox_transports
 from nbmilter.setup.postfix import PostfixConfig, PostfixLines, items
 from nbmilter.store.site import DATABASE_FILE
@@ -42,7 +38,6 @@ _OWN_IMAP_PORT = 10143  # for a Dovecot that has no plain IMAP on loopback
 # Other delimiters also occur in names. Postfix knows that ann-marie is a mailbox; we and Dovecot would not.
 TAG_ONLY = "+"
 _ADMINS = ("junk.sieve", "imap-password", "dovecot-master")  # written once, and never again
-_PRIVATE = ("imap-password",)
 # These go into shell, systemd, Postfix and Dovecot files, which each quote in their own way.
 _PLAIN_WORD = re.compile(r"[\w./+@-]+")
 _TEXT_TABLE = re.compile(r"(?:proxy:)?(?:hash|btree|lmdb|cdb|dbm|sdbm|texthash):(/.*)")
@@ -126,7 +121,7 @@ class InstallPlan:
         """Each file to write, with its text."""
         texts = {self.config.name: self._settings(), "nbmilter.service": self._unit()}
         if DOOR_CHECKS in self.wiring.main:
-            texts[DOOR_CHECKS] = self._render(DOOR_CHECKS, fields=verdict_fields_of(self.earlier_filters))
+            texts[DOOR_CHECKS] = self.render(DOOR_CHECKS, fields=verdict_fields_of(self.earlier_filters))
         if self.dovecot:
             password = secrets.token_urlsafe(32)
             # The password is too long to guess, so a quick hash that Dovecot's account can read is safe.
@@ -134,80 +129,20 @@ class InstallPlan:
             texts |= {
                 "imap-password": f"{password}\n",
                 "dovecot-master": f"{MASTER_LOGIN}:{{SHA256}}{digest}::::::allow_nets=127.0.0.1\n",
-                "dovecot.conf": self._render(f"dovecot-{self.dovecot.version}.conf"),
-                "junk.sieve": self._render("junk.sieve"),
+                "dovecot.conf": self.render(f"dovecot-{self.dovecot.version}.conf"),
+                "junk.sieve": self.render("junk.sieve"),
             }
-        texts |= {name: self._render(name) for name in ("connect.sh", "disconnect.sh")}
+        texts |= {name: self.render(name) for name in ("connect.sh", "disconnect.sh")}
         if self.previous:
             texts |= {
                 name: (self.folder / name).read_text() for name in _ADMINS if (self.folder / name).exists()
             }
         return {self.folder / name: text for name, text in texts.items()}
 
-    def write(self) -> None:
-        """Write all the files, or none if one exists that is not from an earlier `init`."""
-        for path in self.files:
-            if os.path.lexists(path) and not self.previous:
-                raise NbmilterError(
-                    f"{path} exists, and init overwrites only its own set-up. Move it away, or name another "
-                    "folder with --config. With --dry-run it only prints."
-                )
-        mask = os.umask(0o022)  # Dovecot's accounts must be able to read their files
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            if self.previous:
-                self._save_previous()
-            for path, text in self.files.items():
-                self._put(path.name, text, staged=self.switches and path.name != "connect.sh")
-            if self.switches:
-                self._put("undo.sh", self._render("undo.sh"), staged=True)
-        except PermissionError as error:
-            raise NbmilterError(
-                f"Cannot write in {self.folder}. Run init as root, or name another file with --config."
-            ) from error
-        finally:
-            os.umask(mask)
-
-    def _save_previous(self) -> None:
-        saved, staged = self.folder / SAVED, self.folder / STAGED
-        saved.mkdir(0o700, exist_ok=True)
-        for path in filter(Path.exists, self.files):
-            if not (path.name == "connect.sh" and staged.exists()):  # that one has never run
-                shutil.copy2(path, saved)
-        shutil.rmtree(staged, ignore_errors=True)
-        if self.switches:
-            staged.mkdir(0o700)
-
-    def _put(self, name: str, text: str, *, staged: bool) -> None:
-        path = self.folder / (STAGED if staged else "") / name
-        path.touch(0o640 if name in (self.config.name, *_PRIVATE) else 0o644)
-        path.write_text(text)
-
-    def report(self, *, written: bool) -> str:
-        return self._render("report.txt", files=self.files, written=written)
-
-    @cached_property
-    def differences(self) -> str:
-        """What would change in Postfix and in the files of the previous set-up."""
-        assert self.previous
-        live = self.previous.live
-        changes = self.lines.differing_from(live)
-        texts = {"Postfix": (_listed(changes.as_in(live)), _listed(changes))}
-        for path, text in self.files.items():
-            if path.suffix != ".sh":
-                texts[str(path)] = (path.read_text() if path.exists() else "", text)
-        # No context lines: the settings may hold passwords.
-        return "\n".join(
-            line
-            for name, (old, new) in texts.items()
-            for line in difflib.unified_diff(old.splitlines(), new.splitlines(), name, name, n=0, lineterm="")
-            if not line.startswith(("@@", "+++"))
-        )
-
     def _settings(self) -> str:
         if not self.previous:
-            return self._render("config.yaml")
-        old, text = self.previous.settings, self.config.read_text("utf-8-sig")
+            return self.render("config.yaml")
+        old, text = self.previous.settings, text_of(self.config)
         changes: dict[str, object] = {}
         if str(self.data_dir) != old.data_dir:
             changes["data_dir"] = str(self.data_dir)
@@ -256,6 +191,16 @@ class InstallPlan:
         return self.traits.last_hop or any("lmtp:" in way or "dovecot" in way for way in ways)
 
     @property
+    def table_of_users(self) -> str | None:
+        """Postfix's list of mailboxes, where Dovecot has none and the service can read that."""
+        tables = items(self.postfix["virtual_mailbox_maps"])
+        if not (self.dovecot and self.dovecot.static_users and len(tables) == 1):
+            return None
+        table, file = tables[0].removeprefix("proxy:"), file_of(tables[0])
+        usable = file and is_public(file) and _PLAIN_WORD.fullmatch(str(file)) and self.postfix.entries(table)
+        return table if usable else None
+
+    @property
     def tls_files(self) -> list[str]:
         listener = self.wiring.listeners[0]
         return [path for path in (listener.certificate, listener.key) if path]
@@ -263,7 +208,7 @@ class InstallPlan:
     @property
     def tls_groups(self) -> set[str]:
         """Groups that exist to read the certificate's key, such as Debian's ssl-cert."""
-        return {group for path in self.tls_files if (group := _reading_group(Path(path)))}
+        return {group for path in self.tls_files if (group := reading_group(Path(path)))}
 
     @property
     def alias_groups(self) -> list[str]:
@@ -272,15 +217,15 @@ class InstallPlan:
             *self.addressing.get("aliases", ()),
             *(self.previous.settings.aliases if self.previous else ()),
         ]
-        closed = [file for table in tables if (file := _file_of(table)) and not _is_public(file)]
-        return sorted({group for file in closed if (group := _reading_group(file))})
+        closed = [file for table in tables if (file := file_of(table)) and not is_public(file)]
+        return sorted({group for file in closed if (group := reading_group(file))})
 
     @property
     def closed_tables(self) -> list[str]:
         """Alias tables that are missing, or that only root may read."""
-        files = {table: _file_of(table) for table in self._tables(*self.traits.pending_aliases)}
+        files = {table: file_of(table) for table in self._tables(*self.traits.pending_aliases)}
         return [
-            table for table, file in files.items() if file and not (_is_public(file) or _reading_group(file))
+            table for table, file in files.items() if file and not (is_public(file) or reading_group(file))
         ]
 
     def _tables(self, *parameters: str) -> list[str]:
@@ -322,7 +267,7 @@ class InstallPlan:
             )
         return re.sub(r"(?m)^Group=.*\n", "", re.sub(r"(?m)^User=.*", f"User={self.account}", unit))
 
-    def _render(self, name: str, **more: object) -> str:
+    def render(self, name: str, **more: object) -> str:
         templates = jinja2.Environment(
             loader=jinja2.PackageLoader("nbmilter.setup"),
             undefined=jinja2.StrictUndefined,
@@ -344,30 +289,6 @@ class InstallPlan:
             **parts,
             **more,
         )
-
-
-def _file_of(table: str) -> Path | None:
-    found = re.fullmatch(r"(?:proxy:)?(?:(?!socketmap|tcp)\w+:)?(/.*)", table)
-    return Path(found[1]) if found else None
-
-
-def _is_public(file: Path) -> bool:
-    return file.exists() and bool(file.stat().st_mode & stat.S_IROTH)
-
-
-def _reading_group(file: Path) -> str | None:
-    """The file's group if that may read it, and is not root's."""
-    status = file.stat() if file.exists() else None
-    return (
-        grp.getgrgid(status.st_gid).gr_name
-        if status and status.st_gid and status.st_mode & stat.S_IRGRP
-        else None
-    )
-
-
-def _listed(lines: PostfixLines) -> str:
-    main = [f"{name} = {value}" for name, value in lines.main.items() if value is not None]
-    return "\n".join([*main, *filter(None, lines.master.values())])
 
 
 def _chosen(listener: Listener) -> dict[str, object]:

@@ -1,12 +1,20 @@
 """Changes single settings in the admin's file, and leaves its other lines and its comments as they are."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping
+from pathlib import Path
 
 import yaml
 
 
 def as_yaml(value: object) -> str:
     return yaml.safe_dump(value, sort_keys=False, allow_unicode=True).rstrip()
+
+
+def text_of(path: Path) -> str:
+    """Read a file in any encoding that the settings may have, with plain line ends."""
+    encoding = "utf-16" if path.read_bytes().startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
+    return path.read_text(encoding, "replace")
 
 
 def with_settings(text: str, changes: Mapping[str, object]) -> str:
