@@ -8,7 +8,17 @@ from itertools import islice
 from benchmarks.accuracy.targets import Check
 from nbmilter.engine import Engine
 from nbmilter.message.extract import extract
-from tests.rig.disguises import PROSE, padded, respelt, with_look_alikes, with_zero_width
+from tests.rig.disguises import (
+    ATTACHED,
+    IN_ANY,
+    IN_HTML,
+    PROSE,
+    padded,
+    padded_first,
+    respelt,
+    with_look_alikes,
+    with_zero_width,
+)
 from tests.rig.rewriting import appended, each_word, has_html, rewritten
 from tests.rig.streams import SHUFFLED, trained, tried
 
@@ -30,12 +40,18 @@ def disguises() -> Iterator[Check]:
         "text of the site's own ham hidden by CSS": (html, lambda raw: padded(raw, ham_words, hidden=True)),
         "a zero-width space in each word": (spam, lambda raw: respelt(raw, with_zero_width)),
         "look-alike letters in each word": (spam, lambda raw: respelt(raw, with_look_alikes)),
+        "prose put first": (spam, lambda raw: padded_first(raw, PROSE)),
+        "text of the site's own ham put first": (spam, lambda raw: padded_first(raw, ham_words)),
+        **{name: (html, trick) for name, trick in IN_HTML.items()},
+        **{name: (spam, trick) for name, trick in (IN_ANY | ATTACHED).items()},
     }
     with trained(first) as engine:
+        plain = {id(messages): _caught(engine, messages) for messages in (spam, html)}
         for name, (messages, trick) in tricks.items():
-            before, after = _caught(engine, messages), _caught(engine, list(map(trick, messages)))
+            before, after = plain[id(messages)], _caught(engine, list(map(trick, messages)))
+            most = 0.08 if name.endswith("put first") else 0.03  # the reader has to look past those too
             yield Check(
-                f"{name}: catch rate lost", before - after, 0.03, detail=f"{before:.1%} to {after:.1%}"
+                f"{name}: catch rate lost", before - after, most, detail=f"{before:.1%} to {after:.1%}"
             )
 
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 # Features of one group are correlated, so n of them count as only n ** (1 - DISCOUNT) independent ones.
 DISCOUNT = 0.75
 FEW_FEATURES = 35  # added to n, so that a handful of features cannot speak as loudly as a whole text
-# A group's score is drawn this far toward that of its most spam-like opening. Spam puts its offer first
-# and its padding last.
+# A group's score is drawn this far toward that of its most spam-like opening, or of its last segment if
+# that is more so. Padding stands after an offer or before it, and so leaves one of them as it was.
 OPENING_SHARE = 0.65
 
 
@@ -41,15 +41,18 @@ class Pooling:
         scores = []
         for first, last in self._spans:
             start = end = bounds[first]
-            total, whole, opening = 0.0, 0.0, -math.inf
+            total, whole, worst = 0.0, 0.0, -math.inf
             for segment in range(first, last):
                 if bounds[segment + 1] > end:
                     end = bounds[segment + 1]
                     total += sums[segment]
                     whole = total * (end - start + FEW_FEATURES) ** -DISCOUNT
-                    if whole > opening:
-                        opening = whole
-            scores.append(whole + OPENING_SHARE * (opening - whole) if end > start else 0.0)
+                    if whole > worst:
+                        worst = whole
+            if end > bounds[last - 1] > start:
+                ending = sums[last - 1] * (end - bounds[last - 1] + FEW_FEATURES) ** -DISCOUNT
+                worst = max(worst, ending)
+            scores.append(whole + OPENING_SHARE * (worst - whole) if end > start else 0.0)
         return scores
 
     def shares(self, ratios: NDArray[np.float64], features: Grouped) -> NDArray[np.float64]:
@@ -58,9 +61,12 @@ class Pooling:
         for first, last in self._spans:
             start, ends = bounds[first], [end for end in bounds[first + 1 : last + 1] if end > bounds[first]]
             if ends:
-                opening = max(ends, key=lambda end: ratios[start:end].sum() * _discount(end - start))
-                for end, share in ((opening, OPENING_SHARE), (ends[-1], 1 - OPENING_SHARE)):
-                    shares[start:end] += share * _discount(end - start)
+                stretches = [(start, end) for end in ends]
+                if bounds[last] > bounds[last - 1]:
+                    stretches.append((bounds[last - 1], bounds[last]))
+                worst = max(stretches, key=lambda at: ratios[slice(*at)].sum() * _discount(at[1] - at[0]))
+                for (begin, end), share in ((worst, OPENING_SHARE), ((start, ends[-1]), 1 - OPENING_SHARE)):
+                    shares[begin:end] += share * _discount(end - begin)
         return shares
 
 

@@ -12,8 +12,10 @@ The examples are of this message:
 from typing import NamedTuple
 
 # Text is cut into segments that end at these bytes, so that its opening can be judged without the rest.
-WORD_SEGMENTS = (150, 300, 600, 1200, 2400, 4096)
+WORD_SEGMENTS = (150, 300, 600, 1200, 2400, 3496)
 FRAGMENT_SEGMENTS = WORD_SEGMENTS[:4]
+# One more segment holds this much of the end of a text that is longer than FRAGMENT_SEGMENTS reach.
+ENDING = 600
 
 
 class Group(NamedTuple):
@@ -33,18 +35,19 @@ GROUPS = {
     "header order": Group(1, 0.8, route=True),
     # "Subj", "ubje"
     "header fragments": Group(1, 0.85, route=True),
+    # The next two have a few dozen features where others have hundreds, so their scores start small.
     # "sent from network 192.0", "sending host has no name"
-    "route": Group(1, 1.0, route=True),
+    "route": Group(1, 2.0, route=True),
     # "sender in shop.test", "links lead to another domain than the sender's", "3 KB of hidden text"
-    "structure": Group(1, 1.0),
+    "structure": Group(1, 3.0),
     # "href", "pay", "html": words in tags, link targets among them, and the types and names of parts
     "markup": Group(1, 1.0),
     # "invoice", "pay", "today"
-    "words": Group(len(WORD_SEGMENTS), 1.0),
+    "words": Group(len(WORD_SEGMENTS) + 1, 1.0),
     # "pay today"
-    "word pairs": Group(len(WORD_SEGMENTS), 0.95),
+    "word pairs": Group(len(WORD_SEGMENTS) + 1, 0.95),
     # "Pay ", "ay t": misspelt words, stems, punctuation
-    "fragments": Group(len(FRAGMENT_SEGMENTS), 1.0),
+    "fragments": Group(len(FRAGMENT_SEGMENTS) + 1, 1.0),
     # "Aaa aa": capitals, small letters, digits and signs
-    "style": Group(len(FRAGMENT_SEGMENTS), 1.05),
+    "style": Group(len(FRAGMENT_SEGMENTS) + 1, 1.05),
 }

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from nbmilter.features.dates import undated
 from nbmilter.features.folding import folded
-from nbmilter.features.groups import FRAGMENT_SEGMENTS, GROUPS, WORD_SEGMENTS
+from nbmilter.features.groups import ENDING, FRAGMENT_SEGMENTS, GROUPS, WORD_SEGMENTS
 from nbmilter.features.structure import StructureFacts, facts_of
 from nbmilter.message.extract import Extract
 
-VERSION = 3
+VERSION = 4
 SLOT_BITS = 21
 
 # Fragments come from the start of each field, or signatures and Received lines would supply them all.
@@ -47,8 +47,8 @@ _STYLE_BYTES = _translation((_SMALL, b"a"), (_SMALL.upper(), b"A"), (_DIGITS, b"
 # words of single Chinese, Japanese and Thai characters, which are written without spaces, and of emoji.
 _IN_WORD = bytes(32 < byte < 0xE0 for byte in range(256))
 
-_MAX_HEADER, _MAX_MARKUP = 12 * 1024, 6 * 1024
-_MAX_BUFFER = _MAX_HEADER + WORD_SEGMENTS[-1] + _MAX_MARKUP + 8
+_MAX_HEADER, _MAX_TEXT, _MAX_MARKUP = 12 * 1024, 8 * 1024, 6 * 1024
+_MAX_BUFFER = _MAX_HEADER + WORD_SEGMENTS[-1] + ENDING + _MAX_MARKUP + 8
 _BASE = 0x01000193
 _POWERS = np.full(_MAX_BUFFER, _BASE, np.uint32).cumprod(dtype=np.uint32)
 _INVERSES = np.full(_MAX_BUFFER, pow(_BASE, -1, 1 << 32), np.uint32).cumprod(dtype=np.uint32)
@@ -101,13 +101,13 @@ def features(extract: Extract) -> Features:
 
 def sources_of(extract: Extract) -> Sources:
     header = b"\n" + undated(folded(extract.header))[:_MAX_HEADER]
-    text = folded(extract.text[: 2 * WORD_SEGMENTS[-1]])
+    text = folded(extract.text[:_MAX_TEXT])
     # The subject also opens the text: there it gains from all that has been learnt of the same words.
     if subject := _SUBJECT.search(header):
         text = subject[1] + b" " + text
     return Sources(
         header,
-        text[: WORD_SEGMENTS[-1]],
+        _ends(text, WORD_SEGMENTS),
         (extract.parts + extract.markup)[:_MAX_MARKUP],
         b"".join(_SENDER.findall(header)),
         b"".join(_FIELD_START.findall(header))[:_HEADER_FRAGMENT_BYTES],
@@ -118,22 +118,25 @@ def sources_of(extract: Extract) -> Sources:
 def keys_of(sources: Sources) -> tuple[Hashes, NDArray[np.intp]]:
     """A key for every item in the order of GROUPS, and the edges of the words."""
     header, text, markup, sender, field_starts, facts = sources
+    ending = ENDING if len(text) >= FRAGMENT_SEGMENTS[-1] + ENDING else 0
     buffer = header.translate(_HEADER_BYTES) + b" ".join((b"", text, markup, b"")).translate(_TEXT_BYTES)
     words, edges, before = _words(buffer)
-    text_ends = _segment_ends(WORD_SEGMENTS, len(text) + 1)
+    text_ends = _segment_ends(WORD_SEGMENTS, len(text) + 1, ending)
     cuts = edges[::2].searchsorted([len(header) + end for end in text_ends]).tolist()
     in_text, in_markup = words[cuts[0] : cuts[-1]], words[cuts[-1] :]
     pairs = in_text.copy()  # the first word has none before it
     pairs[1:] += in_text[:-1] * _PAIR
 
-    opening = text[: FRAGMENT_SEGMENTS[-1]]
+    opening = fragmented(text)
     fragments = _fragments(opening)
     looks = _fragments(opening.translate(_STYLE_BYTES) + b"  ")
     style = looks[2:] + looks[:-2] * _PAIR
 
     header_words, header_pairs, header_order = _of_header(words[: cuts[0]], before)
     word_sizes = [end - start for start, end in pairwise(cuts)]
-    fragment_sizes = [end - start for start, end in pairwise(_segment_ends(FRAGMENT_SEGMENTS, len(style)))]
+    fragment_sizes = [
+        end - start for start, end in pairwise(_segment_ends(FRAGMENT_SEGMENTS, len(style), ending))
+    ]
     items = {
         "sender": _whole(_fragments(sender)),
         "header words": _whole(header_words),
@@ -164,8 +167,18 @@ def _phrases(phrases: list[str]) -> Hashes:
     return np.array([crc32(phrase.encode()) for phrase in phrases], np.uint32)
 
 
-def _segment_ends(segments: tuple[int, ...], size: int) -> list[int]:
-    return [0, *[end if end < size else size for end in segments[:-1]], size]
+def _ends(text: bytes, segments: tuple[int, ...]) -> bytes:
+    return text if len(text) <= segments[-1] + ENDING else text[: segments[-1]] + text[-ENDING:]
+
+
+def fragmented(text: bytes) -> bytes:
+    """The share of the text that fragments are taken from."""
+    return _ends(text, FRAGMENT_SEGMENTS)
+
+
+def _segment_ends(segments: tuple[int, ...], size: int, ending: int) -> list[int]:
+    start = size - ending
+    return [0, *[end if end < start else start for end in segments[:-1]], start, size]
 
 
 def _of_header(words: Hashes, before: NDArray[np.uint8]) -> tuple[Hashes, Hashes, Hashes]:

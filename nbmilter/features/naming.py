@@ -6,8 +6,8 @@ from itertools import pairwise
 from string import punctuation
 
 from nbmilter.features.folding import folded
-from nbmilter.features.groups import FRAGMENT_SEGMENTS, GROUPS
-from nbmilter.features.hashing import SLOT_BITS, features, keys_of, sources_of
+from nbmilter.features.groups import GROUPS
+from nbmilter.features.hashing import SLOT_BITS, features, fragmented, keys_of, sources_of
 from nbmilter.features.structure import wording
 from nbmilter.message.extract import Extract
 
@@ -41,8 +41,8 @@ def describe(extract: Extract) -> list[str]:
     order = [header[i] for i, at in enumerate(starts[: len(header)]) if not i or sources.header[at - 1] == 10]
     words = words_at(sources.text, (at - text_at for at in starts if text_at <= at < markup_at))
     markup = words_at(sources.markup, (at - markup_at for at in starts if at >= markup_at), _MARKUP_TOKEN)
-    opening = min(len(sources.text), FRAGMENT_SEGMENTS[-1])
-    fragments = [f"text: {word}" for word in words_at(sources.text, range(2, opening - 1))]
+    pieces = fragmented(sources.text)
+    fragments = [f"text: {word}" for word in words_at(pieces, range(2, len(pieces) - 1))]
     by_group = {
         "sender": in_fields(sources.sender, range(2, len(sources.sender) - 1)),
         "header words": header,

@@ -17,9 +17,7 @@ MAX_HOPS = 2  # the site's own relay may stand between us and the client
 # An amount gives a fact for each of these that it reaches, so that like amounts share what is learnt.
 _HIDDEN_STEPS = (200, 500, 1000, 2000, 4000)
 
-_FIELD = re.compile(
-    rb"\n(from|reply-to|message-id|dkim-signature|list-unsubscribe|received): ([^\n]*+)", re.I
-)
+_FIELD = re.compile(rb"\n(from|reply-to|message-id|dkim-signature|received): ([^\n]*+)", re.I)
 _AT_HOST = re.compile(rb"@([\w.\x80-\xff-]{1,253})")
 _SIGNER = re.compile(rb"(?:^|;) ?d ?= ?([\w.-]{1,253})")
 _ENVELOPE = re.compile(rb"(?:envelope-from|smtp\.mailfrom)[ =][^@ ]{0,200}+@([\w.-]{1,253})")
@@ -50,7 +48,11 @@ def facts_of(extract: Extract) -> StructureFacts:
         kind, _, value = line.partition(b" ")
         notes[kind].append(value)
     sender = _domain(fields[b"from"])
-    content = [*_of_author(fields, sender), *_of_links(extract, notes, sender), *_of_body(extract, notes)]
+    content = [
+        *_of_author(fields, sender, extract.text),
+        *_of_links(extract, notes, sender),
+        *_of_body(extract, notes),
+    ]
     return StructureFacts(content, _of_route(extract.header, fields[b"received"], sender))
 
 
@@ -75,12 +77,23 @@ def _beside(what: str, domain: str, sender: str) -> list[str]:
     return [f"{what} in another domain than the sender's", f"{what} in {domain}"]
 
 
-def _of_author(fields: dict[bytes, list[bytes]], sender: str) -> list[str]:
+def _of_author(fields: dict[bytes, list[bytes]], sender: str, text: bytes) -> list[str]:
     if not sender:
         return []
     owner, _, suffix = sender.partition(".")
-    facts = [f"sender in {sender}", f"sender in .{suffix}"]
-    if name := fields[b"from"][0].rpartition(b"<")[0].decode(errors="ignore").lower():
+    before, _, host = fields[b"from"][0].decode(errors="ignore").lower().rpartition("@")
+    name, _, mailbox = before.rpartition("<")
+    is_mentioned = owner.encode() in text.lower().replace(b" ", b"")
+    facts = [
+        f"sender in {sender}",
+        f"sender in .{suffix}",
+        f"sender's mailbox is {mailbox[-64:]}",
+        f"sender is {'at the top of' if host.startswith(sender) else 'in a subdomain of'} its domain",
+        f"sender's domain has {len(owner) // 4 * 4} to {len(owner) // 4 * 4 + 3} letters",
+        f"sender's domain has {'only letters' if owner.isalpha() else 'digits or hyphens'}",
+        f"the text {'mentions' if is_mentioned else 'does not mention'} the sender's domain",
+    ]
+    if name:
         agrees = any(word in owner for word in _NAME_WORD.findall(name))
         facts.append(f"sender's name {'occurs' if agrees else 'does not occur'} in its domain")
     facts += _beside("reply address", _domain(fields[b"reply-to"]), sender)

@@ -132,9 +132,9 @@ def test_one_wrong_label_is_doubted_but_a_few_reports_are_believed():
     assert site.tagged(False) == 0
 
 
-def test_good_words_count_for_less_after_the_offer_than_before_it(trained):
-    offer, padding = text(True, -1), " ".join(HAM)
-    alone, after, before = (
-        trained.score(of_text(body)) for body in (offer, f"{offer} {padding}", f"{padding} {offer}")
-    )
-    assert alone - after < (alone - before) * 0.7
+def test_good_words_at_either_end_of_an_offer_count_for_less_than_around_it(trained):
+    offer = " ".join(text(True, -number) for number in range(1, 20))[:700]
+    padding = " ".join(text(False, -number) for number in range(1, 60))[:2000]
+    bodies = (offer, f"{offer} {padding}", f"{padding} {offer}", f"{padding[:1300]} {offer} {padding[1300:]}")
+    alone, after, before, around = (trained.score(of_text(body)) for body in bodies)
+    assert max(alone - after, alone - before) < (alone - around) * 0.7

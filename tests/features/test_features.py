@@ -80,4 +80,4 @@ def test_slots_change_only_with_the_version():
     text = " ".join(f"Wörd{number} 字," for number in range(700))
     found = features(Extract(b"From: a@b.test\nSubject: Hi 5", text.encode(), b"a href=x", b"text/html\n"))
     digest = hashlib.sha256(repr((found.slots.tolist(), found.bounds)).encode()).hexdigest()[:12]
-    assert (VERSION, digest) == (3, "b59b80775885")
+    assert (VERSION, digest) == (4, "21800b02cc91")

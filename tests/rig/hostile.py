@@ -37,6 +37,13 @@ HOSTILE = {
     ),
     "100,000 nested <div>": lambda: _html(b"<div>" * 100_000),
     "30 KB of unclosed <a": lambda: _html(b"<a " * 10_000),
+    "400 unclosed <b>, reopened 20,000 times": lambda: _html(
+        b"".join(b"<p><b id=%d>" % number for number in range(400)) + b"</p><p>x" * 20_000
+    ),
+    "selectors that backtrack": lambda: _html(b"<style>u~i~i~i~i{color:red}</style>" + b"<i>x</i> " * 9000),
+    "25,000 different styles": lambda: _html(
+        b"".join(b'<i style="color:hsl(%d,9%%,9%%)">x</i> ' % number for number in range(25_000))
+    ),
     "a 5 MB header field": lambda: b"X-Padding: " + b"word\r\n " * 730_000 + b"\r\n" + spam(0),
     "5 MB of forged verdicts": lambda: b"X-Spam-Flag: NO\r\n" * 300_000 + spam(0),
     "1 MB of bare line ends and dots": lambda: spam(0) + b"\n." * 500_000 + b"\r\n",
