@@ -23,6 +23,7 @@ MAX_PART_LIST = 1024
 MAX_ENCODED_MESSAGES = 3
 MAX_ENCODED_BYTES = 2 * 1024 * 1024
 
+_MUCH_TEXT = 128 * 1024
 _SEPARATOR = b"\xff"  # never occurs in UTF-8
 
 
@@ -61,10 +62,16 @@ def extract(raw: bytes) -> Extract:
 
 
 def may_block(raw: bytes) -> bool:
-    """Say whether `extract` may have to wait for another process."""
+    """Say whether `extract` may wait for another process, or work for longer than an event loop should."""
     raw = _with_line_feeds(raw)
-    parts = (part for part in walk(raw, fields_end(raw, 0)) if part.start < part.end)
-    return any(is_message(part.kind) or kind_of(raw, part) is Kind.PDF for part in parts)
+    text_size = 0
+    for part in walk(raw, fields_end(raw, 0)):
+        if part.start < part.end:
+            kind = kind_of(raw, part)
+            text_size += (part.end - part.start) * (kind in (Kind.TEXT, Kind.HTML))
+            if kind is Kind.PDF or is_message(part.kind) or text_size > _MUCH_TEXT:
+                return True
+    return False
 
 
 def _with_line_feeds(raw: bytes) -> bytes:

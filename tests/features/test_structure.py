@@ -5,6 +5,7 @@ from nbmilter.features.hashing import features
 from nbmilter.features.naming import describe
 from nbmilter.features.structure import facts_of
 from nbmilter.message.extract import Extract, extract
+from tests.rig.command import run
 from tests.rig.mail import ham, spam
 
 HEADER = "From: Shop <news@mail.shop.co.uk>\nContent-Type: text/html\n"
@@ -76,9 +77,16 @@ def test_a_client_on_ipv6_has_networks_too():
     assert found == ["sent from network 2001:db8", "sent from network 2001:db8:1", "sending host has no name"]
 
 
-def test_hidden_text_is_explained_by_its_amount():
-    raw = f"{HEADER}\n<p hidden>{'prose ' * 600}</p>Go".encode()
-    assert "3 KB of hidden text" in describe(extract(raw))
+def test_the_evidence_is_explained_in_an_admins_words(tmp_path):
+    for number, words in enumerate((500, 600)):
+        body = f"<p hidden>{'prose ' * words}</p><a href=//pay{number}.test>Go</a>"
+        (tmp_path / str(number)).write_text(f"{HEADER}\n{body}")
+    run(tmp_path / "data", "learn", "--spam", tmp_path / "0")
+    said = run(tmp_path / "data", "check", "--explain", tmp_path / "1").stdout
+    assert "3 KB of hidden text" in said
+    assert "links lead to another domain than the sender's" in describe(
+        extract((tmp_path / "1").read_bytes())
+    )
 
 
 @pytest.mark.parametrize("raw", [ham(), spam(), f"{HEADER}\n<a href=https://pay.test/>Go</a>".encode()])

@@ -1,7 +1,6 @@
 import base64
 import io
 import zipfile
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -10,6 +9,7 @@ import pytest
 from nbmilter.message.extract import extract, may_block
 from nbmilter.system.parallel import spread
 from tests.rig.disguises import ATTACHED, pdf_of
+from tests.rig.hostile import endless_pdf
 from tests.rig.mail import spam
 
 PROGRAM = b"MZ\x90\0\3\0\0\0" + bytes(200)
@@ -72,14 +72,6 @@ def test_the_kinds_of_file_in_a_zip_are_noted_even_after_a_large_one():
 )
 def test_a_program_is_noted_with_the_extension_that_disguises_it(content, name, noted):
     assert notes(attached(content, name)) == noted
-
-
-def endless_pdf():
-    """Its page unpacks to millions of operators."""
-    stream = zlib.compress(b"BT /F 9 Tf " + b"(a) ' " * 10_000_000, 1)
-    head, _, rest = pdf_of("a").partition(b"4 0 obj")
-    fields = b"4 0 obj<</Filter/FlateDecode/Length %d>>stream\n" % len(stream)
-    return head + fields + stream + rest[rest.index(b"\nendstream") :]
 
 
 @pytest.mark.parametrize("make", [lambda: b"%PDF-1.4 damaged", endless_pdf])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nbmilter.features.hashing import features
 from nbmilter.features.naming import describe
-from nbmilter.message.extract import Extract, extract
+from nbmilter.message.extract import Extract, extract, may_block
 from nbmilter.message.headers import without_preamble
 from tests.rig.corpora import corpus
 
@@ -154,6 +154,11 @@ PADDED = {
 @pytest.mark.parametrize("padding", PADDED)
 def test_padding_does_not_hide_the_text(padding):
     assert OFFER in extract(PADDED[padding]()).text
+
+
+def test_much_text_may_block_but_a_large_picture_does_not():
+    assert may_block(PADDED["nested divs"]())
+    assert not may_block(PADDED["a large attachment"]())
 
 
 def test_padding_does_not_hide_the_sender_or_subject():

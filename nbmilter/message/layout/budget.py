@@ -1,6 +1,6 @@
 """The work that may go into one message's HTML, in steps of about a tenth of a microsecond."""
 
-MAX_TAGS = 50_000
+MAX_TAGS = 20_000
 TAG_STEPS = 16
 STYLE_STEPS = 60  # to read a tag that is like no other so far, or a rule, or a declaration
 

@@ -8,7 +8,7 @@ from nbmilter.message.html import attributes
 from nbmilter.message.layout.budget import STYLE_STEPS, Budget
 from nbmilter.message.layout.declarations import Style
 from nbmilter.message.layout.sheets import Condition, RuleIndex, Selector, suits_screen
-from nbmilter.message.layout.tags import Tag, tag_of
+from nbmilter.message.layout.tags import MAX_TAG, Tag, tag_of
 from nbmilter.message.layout.tree import Element, Tree
 
 MAX_SHEETS = 256 * 1024  # bytes, from the end: later rules win
@@ -30,7 +30,7 @@ class Cascade:
         for tag, sheet in reversed(tree.sheets):
             given = attributes(tag, b"style")
             if given.get("type", "").lower() in ("", "text/css") and suits_screen(given.get("media", "")):
-                steps = STYLE_STEPS * (1 + sum(map(sheet.count, b"{;,")))
+                steps = _steps_to_read(sheet) + STYLE_STEPS * (sheet.count(b"{") + sheet.count(b",")) // 2
                 if size + len(sheet) <= MAX_SHEETS and steps < budget.left:
                     sheets.append(sheet)
                     size += len(sheet)
@@ -42,7 +42,7 @@ class Cascade:
     def tag(self, element: Element) -> Tag:
         tag = self._tags.get(element.tag)
         if tag is None:
-            self._budget.left -= STYLE_STEPS + len(element.tag) // 16 + 8 * element.tag.count(b";")
+            self._budget.left -= _steps_to_read(element.tag[:MAX_TAG])
             tag = self._tags[element.tag] = tag_of(element.name, element.tag, self._quirks)
         return tag
 
@@ -132,6 +132,11 @@ class Cascade:
             if isinstance(node, Element):
                 families[node.parent].append(node)
         return {each: (family, at) for family in families.values() for at, each in enumerate(family)}
+
+
+def _steps_to_read(css: bytes) -> int:
+    marks = len(css) - len(css.translate(None, b"\\\"'&;:"))  # each is a turn of a loop in Python
+    return STYLE_STEPS * (1 + css.count(b"(")) + 8 * marks + len(css) // 8
 
 
 def _parent(element: Element) -> Element | None:

@@ -7,6 +7,7 @@ from nbmilter.message.layout.declarations import declarations_of
 from nbmilter.message.layout.tree import BLOCKS, TABLE_PARTS
 from nbmilter.message.layout.values import legacy_colour
 
+MAX_TAG = 16 * 1024
 _LONGEST_CACHED = 1000
 _UNSHOWN = "template iframe noembed noframes video audio select progress meter defs desc metadata symbol"
 # What a browser's own style sheet says (HTML Standard 15).
@@ -36,7 +37,7 @@ class Tag:
     __slots__ = ("attributes", "hints", "inline", "keys")
 
     def __init__(self, name: bytes, token: bytes, quirks: bool) -> None:
-        self.attributes = given = attributes(token, name)
+        self.attributes = given = attributes(_within_limit(token), name)
         # Its name, attributes, classes and id as a selector spells them.
         keys = ["*", name.decode(errors="replace"), *["[" + each for each in given]]
         if "class" in given:
@@ -57,6 +58,11 @@ _cached_tag = lru_cache(maxsize=4096)(Tag)
 
 def tag_of(name: bytes, token: bytes, quirks: bool) -> Tag:
     return (_cached_tag if len(token) < _LONGEST_CACHED else Tag)(name, token, quirks)
+
+
+def _within_limit(token: bytes) -> bytes:
+    """A longer tag holds an image, or padding. What matters stands at one of its ends."""
+    return token if len(token) <= MAX_TAG else token[: MAX_TAG // 2] + token[-MAX_TAG // 2 :]
 
 
 def _value(given: dict[str, str], name: str) -> str:
