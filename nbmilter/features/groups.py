@@ -35,10 +35,10 @@ GROUPS = {
     "header order": Group(1, 0.8, route=True),
     # "Subj", "ubje"
     "header fragments": Group(1, 0.85, route=True),
-    # The next two have a few dozen features where others have hundreds, so their scores start small.
     # "sent from network 192.0", "sending host has no name"
-    "route": Group(1, 2.0, route=True),
+    "route": Group(1, 1.0, route=True),
     # "sender in shop.test", "links lead to another domain than the sender's", "3 KB of hidden text"
+    # It has a few dozen features where others have hundreds, so its score starts small.
     "structure": Group(1, 3.0),
     # "href", "pay", "html": words in tags, link targets among them, and the types and names of parts
     "markup": Group(1, 1.0),
