@@ -48,6 +48,7 @@ SHOWN = [
     '<div style="margin-top:-400px;padding-top:400px">offer',
     '<style>.t{font-size:15px}</style><div style="font-size:0"><p class="t">offer',
     '<div style="max-height:0">offer',
+    '<div style="font-size:var(a);opacity:var(">offer',
     '<span style="height:0;overflow:hidden">offer',
     '<div style="height:0;padding-bottom:50px;overflow:hidden">offer',
     '<div style="height:0;overflow:hidden"><p style="position:absolute">offer',

@@ -82,14 +82,15 @@ class Declarations:
 
     def __init__(self, css: str, quirks: bool) -> None:
         self._css, self._quirks = cleaned(css).lower(), quirks
-        self.places = "--" in self._css or _PLACING.search(self._css) is not None
+        self._varies = "--" in self._css or "var(" in self._css
+        self.places = self._varies or _PLACING.search(self._css) is not None
         self.paint: tuple[Style, ...] = ()
         if not self.places and (found := _PAINTING.findall(";" + self._css)):
             self.paint = _shared(*_declared(found, quirks))
 
     @cached_property
     def whole(self) -> Style:
-        return Style(*_declared(self._css.split(";"), self._quirks), "--" in self._css)
+        return Style(*_declared(self._css.split(";"), self._quirks), self._varies)
 
 
 _cached_declarations = lru_cache(maxsize=4096)(Declarations)
