@@ -1,5 +1,6 @@
 """Commands that look after the site's data as a whole."""
 
+import shlex
 from contextlib import closing
 from pathlib import Path
 
@@ -37,19 +38,29 @@ def backup(context: Context, file: Path, force: bool) -> None:
 @click.command()
 @click.argument("file", type=_FILE)
 @_FORCE
+@click.option("--held", is_flag=True, help="Only add the file's held mail to the site's.")
 @click.pass_obj
-def restore(context: Context, file: Path, force: bool) -> None:
+def restore(context: Context, file: Path, force: bool, held: bool) -> None:
     """Put a backup in place of the site's data.
 
     What was there is first saved in the data directory, so mail held since the backup is not lost.
     """
     from nbmilter.store import backups
 
+    if held:
+        added, damaged = backups.restore_held(context.store, file)
+        click.echo(f"Added {counted(added, 'message')} to the quarantine.")
+        if damaged:
+            raise StoreError(f"{counted(damaged, 'message')} in {file} could not be read. Keep the file.")
+        return
     context.make_data_directory()
     saved = backups.restore(context.settings, file, force=force)
     click.echo(f"Restored {file}.")
     if saved:
         click.echo(f"What was there is in {saved}. Delete that when you no longer need it.")
+        click.echo(
+            f"To bring back the mail held there, run `nbmilter restore --held {shlex.quote(str(saved))}`."
+        )
 
 
 @click.command()

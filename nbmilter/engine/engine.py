@@ -243,7 +243,7 @@ class Engine:
         with self.store.ledger.writing():
             self.store.ledger.drop_retired(owner=owner)
         self.store.erase(owner)
-        self.store.erase_in_copies(lambda copy: Engine(self.settings, store=copy).erase(user))
+        self.store.erase_in_copies(owner, lambda copy: Engine(self.settings, store=copy).erase(user))
         return len(lessons)
 
     def _unlearn(self, selection: Selection, identities: list[str] | None = None) -> list[LessonRow]:

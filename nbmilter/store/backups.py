@@ -17,6 +17,7 @@ from nbmilter.store.sql import schema
 from nbmilter.store.sql.database import Database
 from nbmilter.store.sql.sqlite import PrivateSQLite, SQLite
 from nbmilter.store.sql.sqlite_files import LOGS, sole_writer
+from nbmilter.store.sql.sqlite_header import header_of
 from nbmilter.system import files
 
 _READ_ONLY = "immutable=1"  # takes no lock and makes no file, so read-only media will do
@@ -45,10 +46,10 @@ def _refuse_to_bury(source: Database, path: Path) -> None:
     about = "SELECT ham + spam, secret FROM head"
     [(lessons, secret)] = source.query(about)
     with closing(PrivateSQLite(path, _READ_ONLY)) as old, suppress(StoreError):
-        if not lessons and path.is_file() and any(had and its != secret for had, its in old.query(about)):
+        if path.is_file() and any(had > lessons and its != secret for had, its in old.query(about)):
             raise NbmilterError(
-                f"{source.name} is new and has learnt nothing, but {path} holds a trained site. "
-                "Restore that backup, or choose another name."
+                f"{path} holds another site, which has learnt more than this one. If the database was lost, "
+                "restore that backup. Otherwise delete it, or choose another name."
             )
 
 
@@ -65,11 +66,17 @@ def _scratch(folder: Path, name: str) -> Iterator[tuple[Path, PrivateSQLite]]:
             yield path, database
 
 
+def _reading(path: Path) -> str:
+    """A site's own file, copied or set aside, may have its newest rows in the log beside it."""
+    has_log = header_of(path).uses_log() and Path(f"{path.resolve()}-wal").exists()
+    return "mode=ro" if has_log else _READ_ONLY
+
+
 @contextmanager
 def opened_backup(path: Path, scratch: Path) -> Iterator[Database]:
     """Check a backup and open it in the present format. The file itself is only read."""
-    path.open("rb").close()  # the system's own error says most
-    with closing(PrivateSQLite(path, _READ_ONLY)) as backup:
+    options = _reading(path)
+    with closing(PrivateSQLite(path, options)) as backup:
         backup.name = f"The backup {path}"
         if backup.faults() or not (found := schema.version(backup)):
             raise StoreError(f"{path} is damaged, or is not a backup that `nbmilter backup` wrote.")
@@ -79,7 +86,7 @@ def opened_backup(path: Path, scratch: Path) -> Iterator[Database]:
         files.require_room(scratch, _MARGIN * _without_messages(backup), "Upgrading the backup")
         # A copy is upgraded. The held messages are the same in all formats, and are read where they are.
         with _scratch(scratch, backup.name) as (_, copy):
-            copy.execute("ATTACH ? AS old", (f"{path.absolute().as_uri()}?{_READ_ONLY}",))
+            copy.execute("ATTACH ? AS old", (f"{path.absolute().as_uri()}?{options}",))
             ours = "FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
             for kind, name, sql in backup.query(f"SELECT type, name, sql {ours} ORDER BY type = 'index'"):
                 copy.execute(sql)
@@ -108,6 +115,25 @@ def restore(settings: Settings, path: Path, *, force: bool) -> Path | None:
             with closing(site.connect(settings)) as target:
                 _restore_in_place(source, target, saved, force)
     return saved if saved.exists() else None
+
+
+def restore_held(store: site.Store, path: Path) -> tuple[int, int]:
+    """Add a file's held mail to the site's. Return how many messages came, and how many are damaged."""
+    assert store.spool
+    store.quarantine.collect(wait=True)
+    with closing(PrivateSQLite(path, _reading(path))) as source:
+        source.name = f"The backup {path}"
+        if not schema.version(source):
+            raise StoreError(f"{path} is not a backup that nbmilter wrote.")
+        held = Quarantine(source, Retention(), store.spool)
+        missing = transfer.missing_messages(source, store.database)
+        files.require_room(
+            store.spool.folder.parent, _MARGIN * (held.size() + sum(missing.values())), "The restore"
+        )
+        held.salvage()
+        store.quarantine.collect(wait=True)
+        unread = len(transfer.missing_messages(source, store.database))
+    return len(missing) - unread, unread
 
 
 def _is_sound(settings: Settings, force: bool) -> bool:

@@ -17,6 +17,7 @@ from nbmilter.store.spool import Spool
 from nbmilter.store.sql import schema
 from nbmilter.store.sql.database import Database
 from nbmilter.store.sql.sqlite import PrivateSQLite, SQLite
+from nbmilter.store.sql.sqlite_files import databases_with
 from nbmilter.store.sync import SyncState
 from nbmilter.store.verdicts import VerdictLog
 from nbmilter.system.files import Owner, drop_scratch, make_folder
@@ -134,7 +135,7 @@ class Store:
                 "Then erase again."
             ) from error
 
-    def erase_in_copies(self, erase: Callable[["Store"], object]) -> None:
+    def erase_in_copies(self, owner: str, erase: Callable[["Store"], object]) -> None:
         """Run `erase` on each other copy of the site in the data directory. Raise if any is left."""
         if not self.spool:
             return
@@ -148,7 +149,9 @@ class Store:
                     erase(Store(database, self._settings))
             except NbmilterError:
                 left += folder.glob(f"{path.name}*")
-        if left := left + drop_scratch(folder):
+        left += drop_scratch(folder)
+        left += databases_with(owner.encode(), folder, but=[folder / DATABASE_FILE, *copies])
+        if left:
             raise StoreError(
                 "The user is erased from the database, but may be left in these, which cannot be rewritten: "
                 f"{', '.join(map(str, left))}. Delete them once you need nothing from them."

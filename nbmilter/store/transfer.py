@@ -52,9 +52,9 @@ def copy(source: Database, target: Database, last_look: Callable[[], None] = lam
             quarantine.Quarantine(target, Retention()).drop_strays()
 
 
-def missing_messages(source: Database, target: Database | None) -> dict[str, int]:
+def missing_messages(source: Database, target: Database) -> dict[str, int]:
     """Return the size of each message that is held in the source and is not in the target."""
-    there = {stored for (stored,) in target.query(f"SELECT id FROM {MESSAGES}")} if target else set()
+    there = {stored for (stored,) in target.query(f"SELECT id FROM {MESSAGES}")}
     held = source.query("SELECT stored, size FROM held_copies")
     return {stored: size for stored, size in held if stored not in there}
 

@@ -4,13 +4,16 @@ import time
 
 import pytest
 
-from nbmilter.engine import Engine
+from nbmilter.engine import Engine, Lesson
+from nbmilter.engine.learning.expiry import FLOOR
 from nbmilter.store.quarantine import Search
+from nbmilter.store.selection import Selection
+from nbmilter.store.sync import Progress
 from tests.faults.faults import await_keeper
 from tests.faults.wrong_clock import DAY, WrongClock
 from tests.rig.mail import ham, spam
 from tests.rig.proxied import DAVE, Proxied, is_tagged
-from tests.rig.records import hold
+from tests.rig.records import hold, logged
 from tests.rig.site import ANN, BOB
 
 
@@ -34,10 +37,31 @@ def test_a_deleted_database_loses_no_mail_and_the_daemon_follows_a_restore(train
         assert len(daemon.held()) == 2
 
 
+def test_the_daemon_outlives_the_deletion_of_its_log(trained_dir):
+    with Proxied(trained_dir, ["relay"]) as daemon:
+        assert daemon.send("relay", spam(1), BOB) == [250]
+        await_keeper(daemon)
+        for path in trained_dir.glob("nbmilter.db-*"):
+            path.unlink()
+        daemon.wait_for(lambda: "worker1 ended" in daemon.log, "the worker to make way")
+        assert daemon.send("relay", spam(2), BOB) == [250]
+        assert len(daemon.held()) == 2
+        daemon.run("verify")
+
+
 def test_only_what_is_really_old_expires_whatever_the_clock_says(trained_dir, tmp_path):
     clock = WrongClock(tmp_path)
     with Engine.open(trained_dir) as engine, Proxied(trained_dir, ["relay"], prefix=clock.prefix) as daemon:
-        quarantine = engine.store.quarantine
+        store, quarantine = engine.store, engine.store.quarantine
+        engine.learn_all(Lesson(spam(n), True) for n in range(1000, 1100 + FLOOR))
+        store.verdicts.add([logged(1, queue_id="early")])
+        store.sync.save(Progress(ANN, ANN, tried=time.time()))
+
+        def kept():
+            found = store.verdicts.find("early", Selection(), None)
+            return store.ledger.head().spam, len(found), len(store.sync.status())
+
+        before = kept()
 
         def upkeep():
             hold(quarantine, now=time.time() - 31 * DAY, subject="overdue")
@@ -52,5 +76,9 @@ def test_only_what_is_really_old_expires_whatever_the_clock_says(trained_dir, tm
             assert daemon.send("relay", spam(number), BOB) == [250]
             upkeep()
             assert len(daemon.held()) == number + 1
+        assert kept() == before
         assert "jumped by +400.00 days" in daemon.log
         assert "400.0 days ahead" in daemon.log
+        daemon.stop()
+        engine.upkeep(time.time() + 400 * DAY)  # if that much time had really passed
+        assert all(now < then for now, then in zip(kept(), before, strict=True))

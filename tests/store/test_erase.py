@@ -1,10 +1,13 @@
 """After `erase`, no file in the data directory has a trace of the user, or else it says which may."""
 
+import subprocess
+
 import pytest
 
 from nbmilter.engine import Engine
 from tests.rig.command import run
 from tests.rig.erasure import address, files_with, fill
+from tests.rig.records import hold
 from tests.store.test_transfer import StoredSite
 
 
@@ -48,6 +51,26 @@ def test_a_copy_that_cannot_be_rewritten_is_named(site):
     failed = erase(site, 0, status=1)
     assert "before-restore-1.db" in failed.stderr
     assert "Erased" not in failed.stdout
+
+
+@pytest.mark.parametrize(
+    ("original", "copy"),
+    [
+        ("nbmilter.db", "nbmilter.db.bak"),
+        ("nbmilter.db", "backups/monday"),
+        ("nbmilter.db-wal", "before-restore-1.db-wal"),
+    ],
+)
+def test_any_other_database_file_with_the_user_in_it_is_named(site, original, copy):
+    fill(site, users=1, each=2)
+    (site / "backups").mkdir()
+    with Engine.open(site) as running:
+        hold(running.store.quarantine, owners=[address(0)])
+        subprocess.run(["cp", site / original, site / copy], check=True)
+    assert copy in erase(site, 0, status=1).stderr
+    erase(site, 1)
+    (site / copy).unlink()
+    erase(site, 0)
 
 
 def test_a_long_reader_makes_it_fail_and_a_second_try_finishes(site, monkeypatch):

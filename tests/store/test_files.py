@@ -3,9 +3,11 @@
 import json
 import lzma
 import os
+import shlex
 import shutil
 import sqlite3
-from contextlib import closing
+import subprocess
+from contextlib import closing, suppress
 
 import pytest
 
@@ -14,6 +16,7 @@ from nbmilter.errors import StoreError
 from nbmilter.store.quarantine import Search
 from tests.rig.cache import Unavailable
 from tests.rig.command import run
+from tests.rig.daemon import NBMILTER
 from tests.rig.mail import spam
 from tests.rig.records import hold
 from tests.rig.server import ACCOUNT, IS_ROOT
@@ -68,18 +71,70 @@ def test_nor_to_a_backup_that_was_copied_over_it(trained_dir, backup):
     run(trained_dir, "verify")
 
 
+@pytest.mark.parametrize("logs", ["*-wal", "*-shm", "*.db-*"])
+def test_nobody_starts_a_second_log_beside_one_that_was_deleted_in_use(trained_dir, tmp_path, logs):
+    (mail := tmp_path / "spam.eml").write_bytes(spam(5000))
+    with Engine.open(trained_dir) as running:
+        before = running.store.ledger.head().ham
+        hold(running.store.quarantine, b"x" * 100_000)
+        for path in trained_dir.glob(logs):
+            path.unlink()
+        newcomer = subprocess.Popen([NBMILTER, "--data-dir", trained_dir, "learn", "--ham", mail])
+        with suppress(subprocess.TimeoutExpired):
+            newcomer.wait(2)
+        running.store.quarantine.salvage()
+    assert newcomer.wait() == 0
+    run(trained_dir, "verify")
+    with Engine.open(trained_dir) as engine:
+        assert (engine.store.ledger.head().ham, listed(trained_dir)) == (before + 1, 1)
+
+
+def test_a_database_that_is_a_link_can_be_shared(trained_dir, tmp_path):
+    file = trained_dir / "nbmilter.db"
+    file.symlink_to(file.rename(tmp_path / "elsewhere"))
+    with Engine.open(trained_dir) as running:
+        hold(running.store.quarantine)
+        assert listed(trained_dir) == 1
+
+
+def test_a_copy_of_a_running_sites_files_is_restored_with_its_log(trained_dir, tmp_path):
+    with Engine.open(trained_dir) as running:
+        hold(running.store.quarantine)
+        copy = shutil.copytree(trained_dir, tmp_path / "copy")
+    run(tmp_path / "new", "restore", copy / "nbmilter.db")
+    assert listed(tmp_path / "new") == 1
+
+
 def test_the_log_that_a_crash_left_survives_a_copy_of_the_folder(trained_dir, tmp_path):
     with Engine.open(trained_dir) as running:
         hold(running.store.quarantine)
         assert listed(shutil.copytree(trained_dir, tmp_path / "copy")) == 1
 
 
-def test_a_partly_damaged_site_is_replaced_only_by_force_and_its_users_notice(trained_dir, backup):
-    with closing(sqlite3.connect(trained_dir / "nbmilter.db")) as database:
+def damage(data_dir):
+    with closing(sqlite3.connect(data_dir / "nbmilter.db")) as database:
         [(page,)] = database.execute("SELECT rootpage FROM sqlite_master WHERE name = 'steps_by_cause'")
-    with (trained_dir / "nbmilter.db").open("r+b") as file:
+    with (data_dir / "nbmilter.db").open("r+b") as file:
         file.seek((page - 1) * 4096)
         file.write(bytes(4096))
+
+
+@pytest.mark.parametrize("mishap", [lambda _: None, damage], ids=["sound", "damaged"])
+def test_mail_that_was_held_after_the_backup_can_be_brought_back(trained_dir, backup, mishap):
+    with Engine.open(trained_dir) as engine:
+        [held] = hold(engine.store.quarantine, b"good mail", reason="refused: 550 no")
+    mishap(trained_dir)
+    advice = run(trained_dir, "restore", backup, "--force").stdout.split("`")[1]
+    assert listed(trained_dir) == 0
+    for count in ("1 message", "0 messages"):
+        assert count in run(trained_dir, *shlex.split(advice)[1:]).stdout
+    with Engine.open(trained_dir) as engine:
+        assert (engine.store.quarantine.read(held).raw, engine.store.quarantine.size()) == (b"good mail", 9)
+    run(trained_dir, "verify")
+
+
+def test_a_partly_damaged_site_is_replaced_only_by_force_and_its_users_notice(trained_dir, backup):
+    damage(trained_dir)
     with Engine.open(trained_dir) as running:
         assert "--force" in run(trained_dir, "restore", backup, status=1).stderr
         assert hold(running.store.quarantine)
@@ -101,9 +156,11 @@ def test_a_lost_database_is_an_error_and_the_last_backup_stays(trained_dir, back
     ):
         assert "nbmilter restore" in run(trained_dir, *command, status=1).stderr
     Engine.open(trained_dir).close()  # as a restart of the daemon does
-    assert "holds a trained site" in run(trained_dir, "backup", backup, "--force", status=1).stderr
+    for _ in range(2):
+        assert "holds another site" in run(trained_dir, "backup", backup, "--force", status=1).stderr
+        run(trained_dir, "learn", "--spam", "-", input=spam(1))  # as the next IMAP sync does
     assert backup.read_bytes() == good
-    run(trained_dir, "restore", backup)
+    run(trained_dir, "restore", backup, "--force")
     run(trained_dir, "verify")
 
 

@@ -243,6 +243,7 @@ class SQLite(PrivateSQLite):
 
     def _connect(self) -> _Connection:
         self._check()
+        self.files.await_logs()
         try:
             connection = super()._connect()
         except sqlite3.Error as error:

@@ -9,7 +9,7 @@ import os
 import shutil
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -40,6 +40,7 @@ class SQLiteFiles:
         except OSError as error:
             raise StoreError(f"Cannot open {path}: {error.strerror}. Run as its owner.") from error
         self._inode = self.header.inode
+        self._log_names = [f"{path.resolve()}{suffix}" for suffix in LOGS]  # SQLite follows a link
         self._logs: dict[str, int] = {}
         self._reserve = path.with_suffix(".reserve")
         self._reserve_bytes = min(_RESERVE_BYTES, int(shutil.disk_usage(path).total * _RESERVE_SHARE))
@@ -68,9 +69,19 @@ class SQLiteFiles:
                     _drop_logs(self.path)
                 mark.unlink()
 
+    def await_logs(self) -> None:
+        """Wait while others use a log that was deleted. With two logs, each undoes the other's writes."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        while not all(map(_inode, self._log_names)) and self.header.uses_log() and self.header.is_in_use():
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"The log of {self.path} was deleted while a program had it open. End that program."
+                )
+            time.sleep(_LONGEST_PAUSE)
+
     def note_logs(self) -> None:
         """Remember the log that is open. SQLite makes a new one whenever all connections have closed."""
-        self._logs = {name: inode for suffix in LOGS if (inode := _inode(name := f"{self.path}{suffix}"))}
+        self._logs = {name: inode for name in self._log_names if (inode := _inode(name))}
 
     def forget_logs(self) -> None:
         self._logs = {}
@@ -83,7 +94,7 @@ class SQLiteFiles:
         return not self.is_in_place() or any(_inode(name) != inode for name, inode in self._logs.items())
 
     def check(self, *, salvaging: bool = False) -> None:
-        if f"{self.path}-wal" in self._logs and not self.header.uses_log():
+        if self._log_names[0] in self._logs and not self.header.uses_log():
             raise StoreError(
                 f"The database {self.path} was overwritten while it was open. "
                 "Use `nbmilter restore` with a backup."
@@ -121,6 +132,15 @@ def rehouse(path: Path) -> None:
                 (draft := path.with_suffix(".draft")).unlink(missing_ok=True)
                 write_durably(draft, path, (os.pread(header.descriptor, _COPY_BYTES, at) for at in offsets))
                 _drop_logs(path)
+
+
+def databases_with(text: bytes, folder: Path, but: Collection[Path]) -> Iterator[Path]:
+    """Find the databases and logs under `folder` that have `text` in them, `but` for these and their logs."""
+    known = {f"{path.resolve()}{suffix}" for path in but for suffix in ("", *LOGS)}
+    for path in sorted(folder.rglob("*")):
+        with suppress(FileNotFoundError, PermissionError):
+            if path.is_file() and str(path.resolve()) not in known and header_of(path).is_database_with(text):
+                yield path
 
 
 def _drop_logs(path: Path) -> None:

@@ -1,16 +1,22 @@
-"""Reads the header of a SQLite file that is in use (sqlite.org/fileformat.html, section 1.3).
+"""Looks into a SQLite file that may be in use, without SQLite (sqlite.org/fileformat.html).
 
 Closing any descriptor of a file drops all the locks that SQLite holds on it in this process. So there is one
 descriptor for each file, which lasts while anything refers to it.
 """
 
+import fcntl
 import os
+import struct
 import threading
 import weakref
 from pathlib import Path
 
 _MAGIC = b"SQLite format 3\0"
 _JOURNAL, _WAL = b"\1", b"\2"  # the byte at offset 18
+_LOG_MAGIC = b"\x37\x7f\x06"  # section 4.1
+_SHARED_RANGE = (0x40000002, 510)  # which each connection to a file with a log keeps locked (os_unix.c)
+_FLOCK = struct.Struct("hhqqi4x")  # fcntl(2)
+_READ_BYTES = 1 << 20
 
 
 class FileHeader:
@@ -21,6 +27,19 @@ class FileHeader:
 
     def uses_log(self) -> bool:
         return os.pread(self.descriptor, 1, 18) == _WAL
+
+    def is_in_use(self) -> bool:
+        """Say whether any process, this one too, has a connection to the file."""
+        wanted = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, *_SHARED_RANGE, 0)
+        found: int = _FLOCK.unpack(fcntl.fcntl(self.descriptor, fcntl.F_OFD_GETLK, wanted))[0]
+        return found != fcntl.F_UNLCK
+
+    def is_database_with(self, text: bytes) -> bool:
+        """Say whether the file is a database or a log, with `text` among its bytes."""
+        starts = range(0, os.fstat(self.descriptor).st_size, _READ_BYTES)
+        return os.pread(self.descriptor, len(_MAGIC), 0).startswith((_MAGIC, _LOG_MAGIC)) and any(
+            text in os.pread(self.descriptor, _READ_BYTES + len(text), start) for start in starts
+        )
 
     def is_whole_backup(self) -> bool:
         """Say whether the file has no log, as a backup has none, and has all its pages."""
