@@ -18,7 +18,7 @@ SINGLY = 500
 def lessons_a_second(engine, lessons, batch):
     started = time.perf_counter()
     for start in range(0, len(lessons), batch):
-        engine.learn_all(lessons[start : start + batch], settle=False)
+        engine.learn_all(lessons[start : start + batch])
     return len(lessons) / (time.perf_counter() - started)
 
 

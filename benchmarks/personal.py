@@ -1,6 +1,6 @@
 """What one user's corrections do to their own mail and to everybody else's, on real mail.
 
-Run it as `python -m benchmarks.personal [lists] [backwards] [memory]`. It prints Markdown tables.
+Run it as `python -m benchmarks.personal [lists] [memory]`. It prints Markdown tables.
 """
 
 import email
@@ -13,8 +13,6 @@ from nbmilter.engine import Engine, Lesson, Source
 from tests.rig.corpora import labelled
 
 ANN, BOB = "ann@example.test", "bob@example.test"
-USERS = [f"user{number}@example.test" for number in range(10)]
-SHUFFLES = 3
 
 
 def stream():
@@ -50,44 +48,6 @@ def lists():
         engine.forget(user=ANN)
 
 
-def backwards():
-    """Ten users teach two thirds of the corpus. Count the honest ones' errors on the rest."""
-    reader = Engine.scratch()
-    mail = [(reader.read(raw), spam) for raw, spam in stream()]
-    cut = 2 * len(mail) // 3
-
-    def errors(engine):
-        return sum((engine.check(each, USERS[1]).label == "spam") != spam for each, spam in mail[cut:])
-
-    def site(liar, source, start):
-        engine = Engine.scratch()
-        for number, (reading, spam) in enumerate(mail[:cut]):
-            user = USERS[number % len(USERS)]
-            lies = user == liar and number >= start
-            engine.learn(reading, spam=spam != lies, user=user, source=source if lies else Source.FOLDER)
-        return engine
-
-    cases = {
-        "files backwards from the first day": (Source.FOLDER, 0),
-        "moves everything the wrong way, on a trained site": (Source.MOVED, cut // 4),
-    }
-    totals = defaultdict(lambda: [0, 0, 0])
-    for seed in range(SHUFFLES):
-        random.Random(seed).shuffle(mail)
-        normal = errors(site(None, Source.FOLDER, 0))
-        for case, how in cases.items():
-            engine = site(USERS[0], *how)
-            spoilt = errors(engine)
-            engine.forget(user=USERS[0])
-            totals[case] = [
-                a + b for a, b in zip(totals[case], (normal, spoilt, errors(engine)), strict=True)
-            ]
-    print(f"| errors in {SHUFFLES * (len(mail) - cut):,} messages | all honest | with the liar | forgotten |")
-    print("|---|---|---|---|")
-    for case, counts in totals.items():
-        print(f"| One user {case} | {' | '.join(map(str, counts))} |")
-
-
 def memory(users=1000, corrections=100):
     engine = Engine.scratch()
     mail = [(engine.read(raw), spam) for raw, spam in stream()]
@@ -105,7 +65,7 @@ def memory(users=1000, corrections=100):
 
 
 if __name__ == "__main__":
-    for part in (lists, backwards, memory):
+    for part in (lists, memory):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
             print()

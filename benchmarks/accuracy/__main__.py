@@ -4,7 +4,7 @@ import re
 
 import click
 
-from benchmarks.accuracy import comparison, default_model, evasion, teaching, transactional
+from benchmarks.accuracy import comparison, default_model, evasion, scarce, teaching, transactional
 from benchmarks.accuracy.targets import markdown
 from tests.rig.cache import Unavailable
 from tests.rig.corpora import CHECKOUT
@@ -17,11 +17,14 @@ CHECKS = {
     "feedback": default_model.feedback,
     "order": teaching.order,
     "imbalance": teaching.imbalance,
-    "missed-spam": teaching.missed_spam,
+    "few-spam": scarce.few_spam,
+    "foreign-spam": scarce.foreign_spam,
+    "unfamiliar": scarce.unfamiliar,
     "disguises": evasion.disguises,
-    "campaign": evasion.campaign,
+    "campaign": evasion.campaigns,
     "transactional": transactional.transactional,
 }
+NEED_MORE_MAIL = ("few-spam", "foreign-spam", "unfamiliar", "transactional")  # than is downloaded
 TABLES = {"comparison": comparison.comparison, "vocabulary": comparison.vocabulary}
 
 
@@ -41,7 +44,7 @@ def main(parts: tuple[str, ...], write: bool) -> None:
                 table = TABLES[part]()
         except Unavailable as reason:
             click.echo(f"{part} was left out: {reason}\n", err=True)
-            failures += [part] if parts or part != "transactional" else []  # its corpus is not downloaded
+            failures += [part] if parts or part not in NEED_MORE_MAIL else []
             continue
         click.echo(f"### {part}\n\n{table}\n")
         if write:

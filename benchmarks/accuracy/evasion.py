@@ -1,6 +1,5 @@
 """The default model against spam that tries to pass for good mail."""
 
-import random
 import statistics
 from collections.abc import Iterator
 from itertools import islice
@@ -8,6 +7,7 @@ from itertools import islice
 from benchmarks.accuracy.targets import Check
 from nbmilter.engine import Engine
 from nbmilter.message.extract import extract
+from tests.rig.campaigns import campaign
 from tests.rig.disguises import (
     ATTACHED,
     IN_ANY,
@@ -19,7 +19,7 @@ from tests.rig.disguises import (
     with_look_alikes,
     with_zero_width,
 )
-from tests.rig.rewriting import appended, each_word, has_html, rewritten
+from tests.rig.rewriting import has_html
 from tests.rig.streams import SHUFFLED, trained, tried
 
 CAMPAIGNS = 10
@@ -55,13 +55,13 @@ def disguises() -> Iterator[Check]:
             )
 
 
-def campaign() -> Iterator[Check]:
+def campaigns() -> Iterator[Check]:
     """Each campaign copies a good message, header and all. The admin reports copies until they are caught."""
     first, second = SHUFFLED.halves
     ham = [message for message in second if not message.spam]
     reports, lost = [], []
     with trained(first) as engine:
-        drafts = (_copies(message.read()) for message in ham[:100])
+        drafts = (campaign(message.read(), COPIES) for message in ham[:100])
         sure = (copies for copies in drafts if engine.check(copies[0]).probability < SURE_HAM)
         for copies in islice(sure, CAMPAIGNS):
             reported, unseen = 0, copies[COPIES // 2 :]
@@ -80,25 +80,6 @@ def campaign() -> Iterator[Check]:
         detail=detail,
     )
     yield Check("other ham tagged after those reports, worst campaign", max(lost))
-
-
-def _copies(template: bytes) -> list[bytes]:
-    draw = random.Random(template)
-    domain = f"{draw.choice(PROSE).strip('.,:').lower()}{draw.randrange(100)}.example"
-
-    def spun(text: str, is_html: bool) -> str:
-        varied = each_word(text, lambda word: draw.choice(PROSE) if draw.random() < 0.1 else word)
-        return appended(varied, is_html, f"The rest is at https://{domain}/{draw.getrandbits(40):x}")
-
-    return [
-        rewritten(
-            template,
-            spun,
-            From=f"member{draw.randrange(10_000)}@{domain}",
-            Message_Id=f"<{draw.getrandbits(64):x}@{domain}>",
-        )
-        for _ in range(COPIES)
-    ]
 
 
 def _caught(engine: Engine, messages: list[bytes]) -> float:

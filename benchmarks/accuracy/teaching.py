@@ -1,7 +1,6 @@
-"""The default model, taught as people teach: lopsidedly, one class after the other, or only when it errs."""
+"""The default model, taught as people teach: lopsidedly, or one class after the other."""
 
 import json
-import random
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from benchmarks.accuracy.targets import Check, rates
 from nbmilter.evaluate.online import Run
 from nbmilter.evaluate.stream import Labelled
 from tests.rig.daemon import NBMILTER
-from tests.rig.streams import ARRIVAL, ENRON, SHUFFLED, available, trained, tried
+from tests.rig.streams import SHUFFLED, trained, tried
 
 
 def imbalance() -> Iterator[Check]:
@@ -23,26 +22,6 @@ def imbalance() -> Iterator[Check]:
         kept = {*many, *[message for message in first if message.spam != spam][: len(many) // 10]}
         with trained([message for message in first if message in kept]) as engine:
             yield from rates(f"ten {name} lessons to one", tried(engine, second), ham=0.01, spam=0.8)
-
-
-def missed_spam() -> Iterator[Check]:
-    sites = {
-        "shuffled, 1,000 lessons": (SHUFFLED.messages[:1000], SHUFFLED.messages[1000:]),
-        "arrival, first half": ARRIVAL.halves,
-    }
-    for stream in available(ENRON):
-        mixed = random.Random(1).sample(stream.messages, 15_000)
-        sites["enron shuffled, 3,000 lessons"] = (mixed[:3000], mixed[3000:])
-    for name, (first, rest) in sites.items():
-        for reporter, user in (("the admin", ""), ("a user", "ann@example.test")):
-            judged = []
-            with trained(first) as engine:
-                for message in rest:
-                    verdict = engine.check(message.read())
-                    judged.append((message, verdict))
-                    if message.spam and verdict.label != "spam":
-                        engine.learn(message.read(), spam=True, user=user)
-            yield from rates(f"{name}, then {reporter} reports", Run.of(judged), ham=0.005, spam=None)
 
 
 def order() -> Iterator[Check]:

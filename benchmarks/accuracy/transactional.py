@@ -3,7 +3,6 @@
 The good mail is model-written and model-labelled, so this shows a fault if there is one, not a rate.
 """
 
-import email
 import mailbox
 import zlib
 from collections.abc import Iterator
@@ -12,17 +11,16 @@ from contextlib import closing
 from benchmarks.accuracy.targets import Check
 from nbmilter.engine import Engine, Lesson
 from tests.rig.corpora import CHECKOUT
-from tests.rig.streams import Stream
+from tests.rig.streams import Stream, without_route
 
 RECENT_SPAM = Stream("recent spam", "recent-spam")
 FOLDS = 3
-_SHOWN = ("from", "subject", "mime-version", "content-type", "content-transfer-encoding")
 
 
 def transactional() -> Iterator[Check]:
     """Each fold is tried by a site taught the other folds, the sample's personal ham and most of the spam."""
     mail = _mbox("transactional"), _mbox("ham"), [message.read() for message in RECENT_SPAM.messages]
-    for name, prepare in (("whole messages", bytes), ("sender, subject and body only", _without_route)):
+    for name, prepare in (("whole messages", bytes), ("sender, subject and body only", without_route)):
         notices, personal, spam = ([prepare(raw) for raw in messages] for messages in mail)
         lost, caught = [], []
         for fold in range(FOLDS):
@@ -44,11 +42,3 @@ def _outside(messages: list[bytes], fold: int) -> list[bytes]:
 def _mbox(name: str) -> list[bytes]:
     with closing(mailbox.mbox(CHECKOUT / f"corpora/{name}.mbox", create=False)) as box:
         return [box.get_bytes(key) for key in box.iterkeys()]
-
-
-def _without_route(raw: bytes) -> bytes:
-    """The classes come from different servers, whose header fields alone would tell them apart."""
-    message = email.message_from_bytes(raw)
-    for name in {name.lower() for name in message} - set(_SHOWN):
-        del message[name]
-    return message.as_bytes(policy=message.policy.clone(max_line_length=None))

@@ -1,103 +1,89 @@
-"""Turns a raw score into log-odds that mean what they say.
+"""Places the threshold by where the site's own good mail scores when the model has not learnt it.
 
-The line is fitted to the scores that lessons had before they were learnt. Lessons are often no fair
-sample of the mail, so the fit uses only those that look like one, and stays near a default without them.
+How a site teaches shifts all its raw scores up or down. Its good mail shifts with them, so measuring from
+there needs no correction for the mix or the order of lessons.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-WINDOW = 3000
+from nbmilter.bayes.pool import Pool
 
-# Far from the boundary, mistakes die away more slowly than a straight line would have it: a few good
-# newsletters look exactly like spam. Log-odds past this point (99%) therefore grow more slowly.
-_BEND = 4.6
-_TAIL_SLOPE = 0.45
+LEAST_HAM, LEAST_SPAM = 50, 5  # lessons before anything is tagged
+_USUAL = 0.95  # of good mail scores below where its tail begins
+_HAM_AT_RISK = 0.003  # of unseen good mail scores above the threshold, on a site that knows plenty
 
-# A run of this many lessons is a fair sample if it has both classes and is mostly judged rightly.
-_BLOCK = 64
-_MOST_WRONG = 0.25
-_LEAST_OF_EACH = 30
-_LEAST_CAUGHT = 0.1  # with less, someone is teaching only the spam that got through
+# Mail of a kind that the model has never seen scores around 0, however low the familiar good mail scores.
+# So the threshold has a floor, which rises with the spam that is known.
+_CLEAR = 0.9  # where it ends; spam that scores this is clear of the unfamiliar
+_SOME_SPAM = 100  # lessons with which it reaches 0
 
-_SURE = 6.0  # log-odds at which a contrary label is taken for noise
-_STIFFNESS = np.diag([150.0, 12.0])  # precision of the prior on the slope's factor and on the offset
-TAGGED_FROM = math.log(0.9 / 0.1)  # the default threshold, in log-odds
-# The fit may tag more than the default would only while no more than this share of recent ham is hit.
-_HAM_AT_RISK = 0.002
-_HAM_TO_SHOW_IT = 1000
-_LOWEST_PRIOR = math.log(1 / 3)  # spam to ham
+SLOPE = 2.7  # log-odds for each unit of raw score, below the threshold
+# Above it mistakes die away slowly, as a few newsletters look exactly like spam. Mail must stand this far
+# above both the threshold and _CLEAR to reach the probability at which it is held by default.
+_FAR = 3.0
+_TAGGED, _HELD = math.log(0.9 / 0.1), math.log(0.999 / 0.001)
+
+Scores = NDArray[np.float64]
 
 
-@dataclass(frozen=True, slots=True)
-class Calibration:
-    slope: float
-    offset: float
+class Calibration(NamedTuple):
+    threshold: float | None = None  # a raw score, as are the next two; None until there are enough lessons
+    usual: float | None = None  # the top of the bulk of good mail
+    read_limit: float | None = None  # a stranger's mail above this is not taken for good for being read
+    noisy: bool = False  # the good mail holds spam, so that goes for mail from before the filter too
+    at_risk: float = 0.0  # the share of good mail that scores as clear spam does
+
+    @property
+    def trained(self) -> bool:
+        return self.threshold is not None
 
     def log_odds(self, raw: float) -> float:
-        line = self.slope * raw + self.offset
-        return line if line <= _BEND else _BEND + _TAIL_SLOPE * (line - _BEND)
+        threshold = _CLEAR if self.threshold is None else self.threshold
+        above = raw - threshold
+        slope = SLOPE if above < 0 else (_HELD - _TAGGED) / (max(_CLEAR - threshold, 0) + _FAR)
+        return _TAGGED + slope * above
 
 
-DEFAULT = Calibration(2.7, -0.8)
+def calibrate(pool: Pool, ham: Scores, spam: Scores) -> tuple[Calibration, list[int]]:
+    """Take the unseen scores of the pool's lessons. Also name the read mail that is taken for spam."""
+    if not (len(ham) and len(spam)):
+        return Calibration(), []
+    low, middle = np.quantile(spam, [1 - _USUAL, 0.5]).tolist()
+    # Above this lies nearly all spam; or, while it is too scarce for that to be over 0, half of it.
+    read_limit = max(low, min(middle, 0.0))
+    floor = _floor(pool, spam)
+
+    # Some of the good mail from strangers is spam that was opened or misfiled. We assume so of the worst that
+    # we let through and was only read, and of all the worst if too much scores as typical spam does.
+    examples = pool.by_class[False]
+    stranger = np.array([not pool.is_good_sender(example.sender) for example in examples])
+    read, filtered = np.array([(example.read, example.filtered) for example in examples]).T
+    noisy = bool((stranger & (ham > middle)).mean() > 2 * _HAM_AT_RISK + 1 / len(ham))
+    suspect = stranger & (noisy | (read & filtered))
+    doubted = [examples[place].id for place in np.flatnonzero(suspect & read & (ham > read_limit))]
+    # If it raised the threshold, still more spam would be missed and opened.
+    ham = ham[~stranger | (ham <= np.where(suspect, max(floor, 0), max(middle, _CLEAR)))]
+    if len(ham) < LEAST_HAM or len(spam) < LEAST_SPAM:
+        return Calibration(None, None, read_limit, noisy), doubted
+
+    # The few highest scores are mostly chance, so an exponential tail is fitted to all above `usual`.
+    usual = float(np.quantile(ham, _USUAL))
+    spread = float(ham[ham >= usual].mean()) - usual
+    edge = usual + spread * math.log((1 - _USUAL) / (_HAM_AT_RISK + 1 / len(ham)))
+    threshold, at_risk = max(edge, floor), float((ham > _CLEAR).mean())
+    return Calibration(threshold, usual, min(read_limit, max(threshold, 0)), noisy, at_risk), doubted
 
 
-def fit(
-    scores: ArrayLike, spam: ArrayLike, corrections: ArrayLike, default: Calibration = DEFAULT
-) -> Calibration:
-    """Fit to the newest lessons, oldest first. `corrections` marks those known to be no fair sample."""
-    ordinary = ~np.asarray(corrections, bool)
-    line = default.slope * np.asarray(scores, float)[ordinary] + default.offset
-    label = np.asarray(spam, bool)[ordinary]
-    fair = _in_mixed_runs(line, label)
-    line, label = line[fair], label[fair]
-    of_ham, of_spam = line[~label], line[label]
-    if min(len(of_ham), len(of_spam)) < _LEAST_OF_EACH:
-        return default
-    if (of_spam > TAGGED_FROM).mean() < _LEAST_CAUGHT or np.median(of_ham) > 0:
-        return default
-
-    # A great excess of ham says how the site teaches, not what it receives, so it is kept out of the line.
-    excess = min(math.log(len(of_spam) / len(of_ham)) - _LOWEST_PRIOR, 0)
-    factor, shift = _regress(line - default.offset, label, excess, default.offset)
-
-    lowest_tagged = TAGGED_FROM
-    if len(of_ham) >= _HAM_TO_SHOW_IT:
-        lowest_tagged = min(TAGGED_FROM, float(np.quantile(of_ham, 1 - _HAM_AT_RISK, method="higher")))
-    shift = min(shift, TAGGED_FROM - factor * (lowest_tagged - default.offset))
-    return Calibration(factor * default.slope, shift)
-
-
-def _in_mixed_runs(line: NDArray[np.float64], label: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Leaves out lessons taught one class at a time, and batches of nothing but mistakes."""
-    block = np.arange(len(label))[::-1] // _BLOCK
-    size, spam, wrong = (np.bincount(block, weights) for weights in (None, label, (line > 0) != label))
-    mixed: NDArray[np.bool_] = (spam > 0) & (spam < size) & (wrong <= _MOST_WRONG * size)
-    return mixed[block]
-
-
-def _regress(
-    x: NDArray[np.float64], label: NDArray[np.bool_], prior: float, offset: float
-) -> tuple[float, float]:
-    """Logistic regression by Fisher scoring, drawn toward (1, offset), allowing for wrong labels."""
-    sure = np.abs(x + offset) > _SURE
-    contrary = (x[sure] + offset > 0) != label[sure]
-    label_noise = min((int(contrary.sum()) + 0.1) / (len(contrary) + 100), _MOST_WRONG)
-    design = np.stack((x, np.ones_like(x)))
-    start = np.array([1.0, offset])
-    estimate = start.copy()
-    for _ in range(20):
-        truth = 0.5 + 0.5 * np.tanh((estimate @ design + prior) / 2)
-        seen = label_noise + (1 - 2 * label_noise) * truth
-        gradient = (1 - 2 * label_noise) * truth * (1 - truth)
-        pull = design * (gradient / (seen * (1 - seen)))
-        step = np.linalg.solve(
-            (pull * gradient) @ design.T + _STIFFNESS, pull @ (label - seen) - _STIFFNESS @ (estimate - start)
-        )
-        estimate += step / max(1.0, 2 * abs(step[0]) / estimate[0], abs(step[1]))  # keeps the slope positive
-        if np.abs(step).max() < 0.01:
-            break
-    return float(estimate[0]), float(estimate[1])
+def _floor(pool: Pool, spam: Scores) -> float:
+    own = spam[[not pool.is_foreign(example) for example in pool.by_class[True]]]
+    if not len(own):
+        return -_CLEAR
+    # However little spam there is, it costs nothing to rise as far as nearly all of it scores.
+    known = max(math.log(len(own) / _SOME_SPAM), float(np.quantile(own, 1 - _USUAL)))
+    floor = min(known, _CLEAR)
+    odds = len(own) / len(pool.by_class[False])
+    return max(floor, math.log(odds)) if odds > 1 else floor  # the unfamiliar leans to the commoner class

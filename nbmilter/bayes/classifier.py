@@ -1,6 +1,6 @@
 """What the engine and the trainer need of a model."""
 
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,21 @@ Weight = tuple[int, ...]
 F_contra = TypeVar("F_contra", contravariant=True)
 
 
+class Terms(NamedTuple):
+    """On what terms a label is taught."""
+
+    spam: bool
+    route: float = 1.0  # how far the way that the message came may teach, from 0 to 1
+    believed: bool = False  # whatever the model thinks of it
+    rehearsal: bool = False
+    lessons: int = 0  # that the site has had so far
+
+
 class Classifier(Protocol[F_contra]):
     """A model whose whole state is `counts`: saving that array saves the model."""
 
     counts: NDArray[Any]
+    scale: float  # makes its scores comparable with those of the default model
     # Whether a lesson's weight depends on what is known already, so that the order of lessons would
     # matter unless earlier ones were taught again.
     rehearses: bool
@@ -31,21 +42,12 @@ class Classifier(Protocol[F_contra]):
         """The score by feature."""
         ...
 
-    def weigh(
-        self,
-        features: F_contra,
-        spam: bool,
-        /,
-        *,
-        taught: tuple[int, int],
-        strength: float,
-        rehearsal: bool,
-        class_bias: float = 0.0,
-    ) -> Weight:
-        """The weight that this lesson deserves now, given (ham, spam) lessons so far; () for none.
+    def score_without(self, features: F_contra, terms: Terms, weight: Weight, /) -> float:
+        """The score of a lesson if this weight of its own were taken out of the counts."""
+        ...
 
-        `class_bias` is added to the score when judging how much there is to learn.
-        """
+    def weigh(self, features: F_contra, terms: Terms, /) -> Weight:
+        """The weight that a lesson deserves now; () for none."""
         ...
 
     def add(self, features: F_contra, spam: bool, weight: Weight, /) -> None:

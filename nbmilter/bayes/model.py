@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from nbmilter.bayes.calibration import Calibration
 from nbmilter.bayes.classifier import Classifier
 
 
@@ -17,4 +16,6 @@ class Model:
     describe: Callable[[Any], list[str]]  # a name for each of those slots
     groups: tuple[str, ...]
     classifier: Classifier[Any]
-    default_calibration: Calibration
+
+    def raw_score(self, features: Any) -> float:
+        return self.classifier.scale * self.classifier.score(features)

@@ -19,10 +19,10 @@ WANTED = -UNWANTED
 # Spam gets onto lists, and friends' accounts get stolen, so a source that has also sent good mail
 # is only given up after this many messages in a row were junked.
 STRIKES = 3
-# Phishing copies real notices, so resembling a junked message is strong evidence but not a ruling.
+# Phishing copies real notices, so resembling a junked message is strong evidence. STRIKES are a ruling.
 LIKENESS = 5.0
 SKETCH_SIZE = 32
-_ALIKE = 0.6  # the share of a sketch that two messages must have in common
+_ALIKE = 0.4  # the share of a sketch that two messages must have in common
 _SKETCHED_BYTES = 2000
 
 
@@ -52,6 +52,16 @@ def sketch(text: bytes) -> bytes | None:
     hashes = np.sort((runs * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)).astype("<u4"))
     distinct = hashes[1:][hashes[1:] != hashes[:-1]]
     return distinct[:SKETCH_SIZE].tobytes() if len(distinct) >= SKETCH_SIZE else None
+
+
+def alike(sample: bytes | None, sketches: bytes) -> int:
+    """Count the sketches that are of near copies of the sample's text."""
+    if not (sample and sketches):
+        return 0
+    mine = np.frombuffer(sample, "<u4")
+    others = np.frombuffer(sketches, "<u4").reshape(-1, SKETCH_SIZE)
+    shared = mine.take(mine.searchsorted(others), mode="clip") == others
+    return int((shared.sum(axis=1) >= _ALIKE * SKETCH_SIZE).sum())
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,15 +116,6 @@ class Layer:
             return min(score, WANTED), "rescued sender"
         if origin_keys.sender in self.unwanted:
             return max(score, unwanted), "junked sender"
-        if self.sketches and score < unwanted and self._resembles_junked(text):
-            return min(score + LIKENESS, unwanted), "like junked mail"
+        if self.sketches and score < unwanted and (copies := alike(sketch(text), self.sketches)):
+            return unwanted if copies >= STRIKES else min(score + LIKENESS, unwanted), "like junked mail"
         return score, ""
-
-    def _resembles_junked(self, text: bytes) -> bool:
-        sample = sketch(text)
-        if sample is None:
-            return False
-        mine = np.frombuffer(sample, "<u4")
-        junked = np.frombuffer(self.sketches, "<u4").reshape(-1, SKETCH_SIZE)
-        shared = mine.take(mine.searchsorted(junked), mode="clip") == junked
-        return bool(shared.sum(axis=1).max() >= _ALIKE * SKETCH_SIZE)

@@ -4,22 +4,26 @@ A trainer keeps no state of its own: what it draws from the pool depends only on
 """
 
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from nbmilter.bayes import balance
-from nbmilter.bayes.classifier import Classifier, Weight
+import numpy as np
+
+from nbmilter.bayes.calibration import Calibration, calibrate
+from nbmilter.bayes.classifier import Classifier, Terms, Weight
+from nbmilter.bayes.pool import Example, Pool
 
 F = TypeVar("F")
 
-POOL_SIZE = 1000
 # A lesson that already scores this far on its own side adds nothing. Most do, which keeps learning cheap
 # and the ledger small.
 KNOWN = 2.6
 # Lessons of each class that are rehearsed after a mistake; fewer after a lesson that was nearly known.
 REHEARSALS = 6
 # Draws favour the newest lessons, which are most like the mail to come: half are from the newest sixth.
-RECENCY = 2.5
+_RECENCY = 2.5
+_CREDULOUS = 30  # until a class has this many lessons, the model is no judge of what belongs to it
 
 
 class Step(NamedTuple):
@@ -30,96 +34,76 @@ class Step(NamedTuple):
     weight: Weight
 
 
-class Pool(Generic[F]):
-    """The ids of the newest POOL_SIZE lessons of each class, oldest first. Ids rise with time."""
-
-    def __init__(self, spam_ids: Iterable[int], ham_ids: Iterable[int], fetch: Callable[[int], F]) -> None:
-        self.ids = {True: list(spam_ids)[-POOL_SIZE:], False: list(ham_ids)[-POOL_SIZE:]}
-        self.fetch = fetch
-
-    def add(self, lesson: int, spam: bool) -> None:
-        ids = self.ids[spam]
-        ids.append(lesson)
-        del ids[:-POOL_SIZE]
-
-    def discard(self, lesson: int) -> None:
-        for ids in self.ids.values():
-            if lesson in ids:
-                ids.remove(lesson)
-
-    def ends_with_spam(self, run: int) -> bool:
-        """Whether at least `run` spam lessons have come since the last ham."""
-        spam, ham = self.ids[True], self.ids[False]
-        return len(spam) >= run and bool(ham) and spam[-run] > ham[-1]
-
-
+@dataclass(frozen=True)
 class Trainer(Generic[F]):
-    def __init__(self, classifier: Classifier[F], pool: Pool[F]) -> None:
-        self.classifier = classifier
-        self.pool = pool
+    classifier: Classifier[F]
+    pool: Pool
+    features: Callable[[int], F]  # of a lesson, by its id
+    lessons: int = 0  # that the site has had
+    calibration: Calibration = Calibration()  # noqa: RUF009
 
-    def teach(
-        self,
-        lesson: int,
-        features: F,
-        spam: bool,
-        taught: tuple[int, int],
-        strength: float = 1.0,
-        score: float | None = None,
-    ) -> list[Step]:
-        """Apply a new lesson and return the steps taken, its own first; none if it was known already.
-
-        `taught` counts the (ham, spam) lessons before it, and `score` saves scoring it again.
-        """
+    def teach(self, example: Example, score: float) -> Iterator[Step]:
+        """Apply a lesson that has just joined the pool, given its score, and yield the steps taken."""
         if not self.classifier.rehearses:
-            return self._step(lesson, features, spam, taught, strength=strength)
-        spam_run = spam and self.pool.ends_with_spam(balance.SPAM_RUN)
-        class_bias = balance.class_bias(taught, spam_run=spam_run)
-        score = self.classifier.score(features) if score is None else score
-        shortfall = _shortfall(score + class_bias, spam)
-        if shortfall <= 0 or strength <= 0:
-            return []
-        steps = self._step(lesson, features, spam, taught, class_bias, strength)
-        draw = random.Random(lesson)
-        for label in (not spam, spam) * int(REHEARSALS * min(shortfall / KNOWN, 1) + draw.random()):
-            if ids := self.pool.ids[label]:
-                earlier = ids[-1 - int(len(ids) * draw.random() ** RECENCY)]
-                steps += self._rehearse(earlier, label, taught, class_bias)
-        return steps
+            terms = Terms(example.spam)
+            yield self._add(example, self.classifier.weigh(self.features(example.id), terms))
+            return
+        shortfall = _shortfall(score, example.spam)
+        if shortfall <= 0 or self._doubts(example, score):
+            return
+        yield from self._step(example, rehearsal=False)
+        draw = random.Random(example.id)
+        for _ in range(int(REHEARSALS * min(shortfall / KNOWN, 1) + draw.random())):
+            for examples in filter(None, self.pool.by_class[:: 1 if example.spam else -1]):
+                yield from self._step(examples[-1 - int(len(examples) * draw.random() ** _RECENCY)])
+            if example.borne_out:
+                yield from self._step(example)
 
-    def settle(self, taught: tuple[int, int]) -> list[Step]:
-        """Rehearse the whole pool, to end a bulk of lessons."""
-        if not self.classifier.rehearses:
-            return []
-        lessons = [(lesson, spam) for spam, ids in self.pool.ids.items() for lesson in ids]
-        random.Random(sum(taught)).shuffle(lessons)
-        class_bias = balance.class_bias(taught)
-        return [step for lesson, spam in lessons for step in self._rehearse(lesson, spam, taught, class_bias)]
+    def rehearse_all(self) -> Iterator[Step]:
+        examples = list(self.pool) if self.classifier.rehearses else []
+        random.Random(self.lessons).shuffle(examples)
+        for example in examples:
+            yield from self._step(example)
 
-    def _rehearse(self, lesson: int, spam: bool, taught: tuple[int, int], class_bias: float) -> list[Step]:
-        features = self.pool.fetch(lesson)
-        if _shortfall(self.classifier.score(features) + class_bias, spam) <= 0:
-            return []
-        return self._step(lesson, features, spam, taught, class_bias, rehearsal=True)
-
-    def _step(
-        self,
-        lesson: int,
-        features: F,
-        spam: bool,
-        taught: tuple[int, int],
-        class_bias: float = 0.0,
-        strength: float = 1.0,
-        *,
-        rehearsal: bool = False,
-    ) -> list[Step]:
-        weight = self.classifier.weigh(
-            features, spam, taught=taught, strength=strength, rehearsal=rehearsal, class_bias=class_bias
+    def measure(self, weights: Mapping[int, Weight]) -> tuple[Calibration, list[int]]:
+        """Score the pool as if unseen, given each lesson's weight. Also name the lessons that are doubted."""
+        ham, spam = (
+            np.array([self._score(each, weights.get(each.id, ())) for each in examples])
+            for examples in self.pool.by_class
         )
-        if not weight:
-            return []
-        self.classifier.add(features, spam, weight)
-        return [Step(lesson, spam, weight)]
+        return calibrate(self.pool, ham, spam)
+
+    def _doubts(self, example: Example, score: float) -> bool:
+        """Learnt as good mail, missed spam that was opened would breed more misses."""
+        placed = self.calibration
+        limit = placed.read_limit if example.filtered or placed.noisy else placed.threshold
+        opened = example.read and not example.spam and not self.pool.is_good_sender(example.sender)
+        return opened and limit is not None and score > limit
+
+    def _score(self, example: Example, without: Weight = ()) -> float:
+        terms = Terms(example.spam, route=not self.pool.is_foreign(example))
+        return self.classifier.scale * self.classifier.score_without(
+            self.features(example.id), terms, without
+        )
+
+    def _step(self, example: Example, *, rehearsal: bool = True) -> Iterator[Step]:
+        score = self._score(example)
+        if _shortfall(score, example.spam) <= 0 or self._doubts(example, score):
+            return
+        # Against another server's spam, all that the route would teach is which server is ours.
+        route = (
+            0.0
+            if self.pool.is_foreign(example)
+            else self.pool.own_spam / max(len(self.pool.by_class[True]), 1)
+        )
+        believed = example.borne_out or len(self.pool.by_class[example.spam]) < _CREDULOUS
+        terms = Terms(example.spam, route, believed, rehearsal, self.lessons)
+        if weight := self.classifier.weigh(self.features(example.id), terms):
+            yield self._add(example, weight)
+
+    def _add(self, example: Example, weight: Weight) -> Step:
+        self.classifier.add(self.features(example.id), example.spam, weight)
+        return Step(example.id, example.spam, weight)
 
 
 def _shortfall(score: float, spam: bool) -> float:

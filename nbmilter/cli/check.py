@@ -30,7 +30,7 @@ def check(context: Context, paths: tuple[str, ...], user: str, as_json: bool, ex
     """
     import json
 
-    from nbmilter.engine.verdict import ENOUGH_LESSONS
+    from nbmilter.bayes.calibration import LEAST_HAM, LEAST_SPAM
     from nbmilter.mailfiles.paths import MailFiles
     from nbmilter.system.parallel import cores, spread
 
@@ -39,7 +39,7 @@ def check(context: Context, paths: tuple[str, ...], user: str, as_json: bool, ex
     engine = context.engine
     if not engine.trained:
         click.echo(
-            f"Mail is unsure until the site has learnt {ENOUGH_LESSONS} spam and as many ham.", err=True
+            f"Mail is unsure until the site has learnt {LEAST_HAM} ham and {LEAST_SPAM} spam.", err=True
         )
     render = json.dumps if as_json else _for_reading
     # Forked processes cannot use the database, which a user's layer and an allow list need.

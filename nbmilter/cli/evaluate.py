@@ -201,11 +201,13 @@ def _as_text(table: "Table") -> str:
 
 
 def _explain_gaps(run: "Run", *, trained: bool, lacks_baselines: bool) -> None:
-    from nbmilter.engine.verdict import ENOUGH_LESSONS
+    from nbmilter.bayes.calibration import LEAST_HAM, LEAST_SPAM
 
     if not run.has_both_classes:
         click.echo("Measures of ranking need both ham and spam.", err=True)
     if not trained:
-        click.echo(f"Nothing was tagged: that takes {ENOUGH_LESSONS} lessons of each kind.", err=True)
+        click.echo(
+            f"Nothing was tagged: that takes {LEAST_HAM} lessons of ham and {LEAST_SPAM} of spam.", err=True
+        )
     if lacks_baselines:
         click.echo('The linear baselines need scikit-learn: pip install ".[baselines]".', err=True)

@@ -28,7 +28,7 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
     Junk, Trash, Sent and Drafts inside a --ham path are left out. A message that is learnt twice counts once,
     under its last label.
     """
-    from nbmilter.engine.verdict import ENOUGH_LESSONS
+    from nbmilter.report.model_health import what_is_missing
     from nbmilter.system.parallel import cores
 
     if not spam and not ham:
@@ -40,12 +40,8 @@ def learn(context: Context, spam: tuple[str, ...], ham: tuple[str, ...], user: s
         results = engine.learn_all(_interleaved(files, user, skipped, show), processes=cores())
     engine.checkpoint()
     click.echo(_summary(results))
-    head = context.store.ledger.head()
-    if not engine.trained:
-        click.echo(
-            f"The site has {head.spam:,} spam and {head.ham:,} ham. "
-            f"Nothing is tagged until it has {ENOUGH_LESSONS} of each."
-        )
+    if missing := what_is_missing(context.store.ledger.head()):
+        click.echo(missing)
     skipped.finish()
 
 

@@ -68,7 +68,11 @@ def lessons(
                 *(moment(each.learnt), each.owner or "the admin"),
                 Coloured(each.label, "red" if each.label == "spam" else "green"),
                 each.source,
-                each.kind if each.standing == "live" else Coloured(each.standing, "yellow"),
+                Coloured(each.standing, "yellow")
+                if each.standing != "live"
+                else Coloured("waiting", "yellow")
+                if each.waiting
+                else each.kind,
                 each.message[:SHORT_IDENTITY],
             ]
             for each in found

@@ -83,7 +83,10 @@ def _warnings(summary: Summary, width: int | None) -> list[str]:
         notes.append("The quarantine is nearly full. Spam that does not fit is tagged and delivered.")
     if sync.failing:
         notes.append(f"IMAP sync is failing for {sync.failing:,} of {counted(sync.accounts, 'account')}.")
-    return [line for note in notes for line in paragraph(note, width, "yellow", lead="! ")]
+    lines = []
+    for alarm in summary.model.alarms:  # the command is not wrapped, so that it can be copied
+        lines += [*paragraph(alarm.text, width, "red", lead="! "), f"  {alarm.command}"]
+    return lines + [line for note in notes for line in paragraph(note, width, "yellow", lead="! ")]
 
 
 def _volume(summary: Summary, width: int | None) -> list[str]:

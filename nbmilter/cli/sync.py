@@ -18,8 +18,8 @@ def sync(context: Context, dry_run: bool) -> None:
     The first sync of an account learns from the mail that is already there, and later ones from what has
     changed. `serve` does the same by itself. No mailbox is ever changed.
     """
-    from nbmilter.engine.verdict import ENOUGH_LESSONS
     from nbmilter.imap.sweep import Sweep
+    from nbmilter.report.model_health import what_is_missing
 
     engine = context.engine
     with progress("Syncing") as show:
@@ -31,11 +31,7 @@ def sync(context: Context, dry_run: bool) -> None:
     if tally.first_synced and not dry_run:
         click.echo(tally.trial_result(engine.settings.threshold))
     if tally.synced and not (engine.trained or dry_run):
-        head = context.store.ledger.head()
-        click.echo(
-            f"The site has {head.spam:,} spam and {head.ham:,} ham. "
-            f"Nothing is tagged until it has {ENOUGH_LESSONS} of each."
-        )
+        click.echo(what_is_missing(context.store.ledger.head()))
     for problem in tally.problems[:_MOST_PROBLEMS]:
         click.echo(problem, err=True)
     if more := tally.problems[_MOST_PROBLEMS:]:

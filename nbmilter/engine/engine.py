@@ -1,22 +1,24 @@
 """The engine that commands, the daemon and other programs use. Any thread may call it."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
+from nbmilter.bayes.calibration import SLOPE
 from nbmilter.bayes.model import Model
 from nbmilter.config import Settings, load
 from nbmilter.engine import repair
 from nbmilter.engine.learning.addresses import mailbox_at, teacher_at
-from nbmilter.engine.learning.lesson import ASKED_FOR, Lesson, Outcome, Result, Source
-from nbmilter.engine.learning.teacher import PreparedLesson, Teacher
+from nbmilter.engine.learning.coach import Coach
+from nbmilter.engine.learning.lesson import ASKED_FOR, Lesson, Outcome, PreparedLesson, Result, Source
+from nbmilter.engine.learning.teacher import Teacher
 from nbmilter.engine.profiles import Profile, Profiles
 from nbmilter.engine.reading import Reading
-from nbmilter.engine.replica import Replica
+from nbmilter.engine.replica import STEPS_PER_CHECKPOINT, Replica
 from nbmilter.engine.upkeep import expire_all
 from nbmilter.engine.verdict import Verdict, decide, log_odds
 from nbmilter.errors import NbmilterError
@@ -32,7 +34,6 @@ from nbmilter.users.rules import Policy, is_listed
 GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 _CERTAIN = 40.0  # log-odds beyond any threshold
 _BATCH = 500  # lessons in one transaction; other writers wait for about a tenth of a second
-_BULK = 50  # new lessons after which the pool is rehearsed
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,8 @@ class Engine:
         self.profiles = Profiles(self.store, self.users, self.policy)
         self._verifiers = frozenset(name.lower() for name in settings.trusted_verifiers)
         self._replica = Replica(self.store, settings.model)
-        self._teacher = Teacher(self.store, self._replica, clock)
+        self._coach = Coach(self.store.ledger, self._replica)
+        self._teacher = Teacher(self.store.ledger, self.store.sender_history, self._coach, clock)
         if repair.is_outdated(self.store.ledger.head().model, self.model.signature):
             repair.rebuild(self.store, settings)
         self.refresh()
@@ -88,7 +90,7 @@ class Engine:
     @property
     def trained(self) -> bool:
         """Whether there are enough lessons of both kinds to tag anything."""
-        return self._replica.trained
+        return self._replica.head.calibration.trained
 
     def refresh(self) -> None:
         """Take in what other processes have learnt and forgotten."""
@@ -99,6 +101,7 @@ class Engine:
         """Free the counts, in a process that scores nothing. Learning or `refresh` loads them again."""
         with self._replica.lock:
             self._replica.model, self._replica.sound = self._replica.empty_model(), False
+            self._coach.unload()
 
     # Checking
 
@@ -119,10 +122,10 @@ class Engine:
 
     def verdicts(self, reading: Reading, profiles: Iterable[Profile]) -> list[Verdict]:
         """Give each recipient their verdict. This does no I/O and waits for no lock."""
-        calibration = self._replica.calibration
-        raw_parts = self.model.classifier.parts(reading.features)
-        site_score = calibration.log_odds(sum(raw_parts))
-        parts = tuple([calibration.slope * part for part in raw_parts])
+        calibration, classifier = self._replica.head.calibration, self.model.classifier
+        raw_parts = classifier.parts(reading.features)
+        site_score = calibration.log_odds(classifier.scale * sum(raw_parts))
+        parts = tuple([SLOPE * classifier.scale * part for part in raw_parts])
         is_test = GTUBE in reading.extract.text
         verdicts = []
         for profile in profiles:
@@ -146,7 +149,7 @@ class Engine:
     def explain(self, raw: bytes | Reading, user: str = "", *, most: int = 15) -> Explanation:
         reading, model = self.read(raw), self.model
         verdict = self.check(reading, user)
-        pulls = model.classifier.contributions(reading.features) * self._replica.calibration.slope
+        pulls = model.classifier.contributions(reading.features) * SLOPE * model.classifier.scale
         by_name: defaultdict[str, float] = defaultdict(float)
         for name, pull in zip(model.describe(reading.extract), pulls.tolist(), strict=True):
             by_name[name] += pull
@@ -160,39 +163,28 @@ class Engine:
     ) -> Outcome:
         return self.learn_all([Lesson(raw, spam, user, source)])[0].outcome
 
-    def learn_all(
-        self, lessons: Iterable[Lesson], *, settle: bool = True, processes: int = 1
-    ) -> list[Result]:
+    def learn_all(self, lessons: Iterable[Lesson], *, processes: int = 1) -> list[Result]:
         """Teach lessons in order, and return a result for each once all are committed.
 
-        Mix the classes if you can. A large call ends by rehearsing recent lessons; when you split one bulk
-        into several calls, pass `settle=False` and call `settle` after the last. More than one process
-        means forking, which is only safe in a program without threads.
+        More than one process means forking, which is only safe in a program without threads.
         """
         first = self._replica.head.last_lesson + 1
         results: list[Result] = []
         prepared = spread(self._prepare, self._with_owners(lessons), _size, processes)
-        more = False
-        while batch := list(islice(prepared, _BATCH)):
-            more = len(batch) == _BATCH or (settle and len(results) + len(batch) >= _BULK)
-            results += self._teacher.teach(batch, more=more)
+        batch = list(islice(prepared, _BATCH))
+        while batch:
+            following = list(islice(prepared, 1))
+            results += self._teacher.teach(batch, first, more=bool(following))
             self.profiles.follow(self._replica.head)
-        if more:
-            outcomes = Counter(result.outcome for result in results)
-            with self._teacher.revising() as revision:
-                if settle and outcomes[Outcome.LEARNT] + outcomes[Outcome.RELABELLED] >= _BULK:
-                    self._teacher.settle(revision, first)
+            batch = following + list(islice(prepared, _BATCH - 1))
         return results
-
-    def settle(self) -> None:
-        """End a bulk that was taught with `settle=False`."""
-        with self._teacher.revising() as revision:
-            self._teacher.settle(revision)
-        self.checkpoint()
 
     def checkpoint(self) -> None:
         """Save the counts if many lessons have come since they were saved, to keep start-up quick."""
-        self._teacher.checkpoint_if_due()
+        head = self._replica.head
+        if head.position - head.checkpointed > STEPS_PER_CHECKPOINT:
+            with self._coach.revising() as revision:
+                revision.checkpoint()
 
     def _with_owners(self, lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, str]]:
         for lesson in lessons:
@@ -237,9 +229,8 @@ class Engine:
         """
         owner = mailbox_at(user, self.users)
         lessons = self._unlearn(Selection(user=owner))
-        with self._teacher.revising() as revision:
-            self._teacher.checkpoint(revision)
-            revision.head.horizon = revision.head.position
+        with self._coach.revising() as revision:
+            revision.checkpoint(reload=True)
         with self.store.ledger.writing():
             self.store.ledger.drop_retired(owner=owner)
         self.store.erase(owner)
@@ -247,15 +238,13 @@ class Engine:
         return len(lessons)
 
     def _unlearn(self, selection: Selection, identities: list[str] | None = None) -> list[LessonRow]:
-        with self._teacher.revising() as revision:
-            if lessons := self.store.ledger.select(selection, identities):
-                self._teacher.forget(revision, lessons)
+        lessons = self._teacher.forget(selection, identities)
         self.refresh()
         return lessons
 
     def upkeep(self, now: float | None = None) -> None:
         """Expire old lessons, verdicts and held spam. Of several hosts, one at a time does it."""
-        if expire_all(self.store, self._teacher, self.settings.keep, self.clock() if now is None else now):
+        if expire_all(self.store, self._coach, self.settings.keep, self.clock() if now is None else now):
             self.refresh()
             self.checkpoint()
 

@@ -1,6 +1,5 @@
 """Builds the model that the settings name."""
 
-from nbmilter.bayes.calibration import DEFAULT
 from nbmilter.bayes.model import Model
 from nbmilter.bayes.weighted import WeightedBayes
 from nbmilter.config.model import ModelSettings
@@ -21,5 +20,4 @@ def build(settings: ModelSettings) -> Model:
         describe,
         tuple(GROUPS),
         WeightedBayes(hashing.SLOT_BITS, GROUPS.values()),
-        DEFAULT,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbmilter.config import Settings
-from nbmilter.engine.learning.revision import revise
+from nbmilter.engine.learning.coach import Coach
 from nbmilter.engine.replica import Replica
 from nbmilter.errors import StoreError
 from nbmilter.message.extract import Extract
@@ -52,21 +52,20 @@ def rebuild(store: Store, settings: Settings) -> Rebuilt:
         ledger.erase_extracts([lesson for lesson in ledger.extracted() if _is_damaged(ledger, lesson)])
         stored, steps = ledger.head().model, ledger.steps()
         intact = {step.lesson for step in steps} <= ledger.extracted()
-        with revise(store, replica, catch_up=False) as revision:
+        coach = Coach(ledger, replica)
+        with coach.revising(catch_up=False) as revision:
             dropped: list[LessonRow] = []
             if intact and stored == replica.model.signature:
                 replica.apply(steps, replica.model)
             else:
-                skipped = revision.teach_afresh()
+                skipped = coach.reteach(revision)
                 if stored.partition("/")[0] != settings.model.name:
                     dropped = skipped
-                    revision.retire(dropped, Standing.EXPIRED)
-            revision.recalibrate = True
-            revision.checkpoint()
-            revision.head.horizon = revision.head.position
+                    revision.set_standing(dropped, Standing.EXPIRED)
+            revision.checkpoint(reload=True)
         if dropped:
             store.sync.reset()
-    return Rebuilt(sum(revision.taught), len(dropped))
+    return Rebuilt(revision.head.ham + revision.head.spam, len(dropped))
 
 
 def _unpacked(ledger: Ledger, lesson: int) -> Extract:

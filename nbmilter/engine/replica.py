@@ -12,11 +12,9 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from nbmilter.bayes.calibration import Calibration
 from nbmilter.bayes.model import Model
 from nbmilter.config.model import ModelSettings
 from nbmilter.engine.models import build
-from nbmilter.engine.verdict import ENOUGH_LESSONS
 from nbmilter.errors import SettingsError, StoreError
 from nbmilter.message.extract import Extract
 from nbmilter.store import Store
@@ -31,16 +29,11 @@ class Replica:
     def __init__(self, store: Store, settings: ModelSettings) -> None:
         self.lock = threading.RLock()
         self.model = build(settings)
-        self.calibration = self.model.default_calibration
-        self.head = Head(0, 0, 0, 0, 0, 0, None, None, "")
+        self.head = Head()
         # False at first, and after a failed write has left uncommitted lessons in the counts.
         self.sound = False
         self._store = store
         self._settings = settings
-
-    @property
-    def trained(self) -> bool:
-        return min(self.head.ham, self.head.spam) >= ENOUGH_LESSONS
 
     def catch_up(self) -> None:
         ledger = self._store.ledger
@@ -58,20 +51,15 @@ class Replica:
                 if packed := ledger.checkpoint():
                     model.classifier.counts = _unpack(packed, model.classifier.counts)
                 self.apply(ledger.steps(head.checkpointed), model)
-                self.model = model
             else:
-                steps = ledger.steps(since)
+                model, steps = self.model, ledger.steps(since)
                 self.sound = False
-                self.apply(steps, self.model)
-            self.advance(head)
+                self.apply(steps, model)
+            self.advance(head, model)
 
-    def advance(self, head: Head) -> None:
-        """Record that the counts now match this head."""
-        self.calibration = self.model.default_calibration
-        if head.slope is not None and head.shift is not None:
-            self.calibration = Calibration(head.slope, head.shift)
-        self.head = head
-        self.sound = True
+    def advance(self, head: Head, model: Model) -> None:
+        """Record that the model's counts match this head."""
+        self.head, self.model, self.sound = head, model, True
 
     def empty_model(self) -> Model:
         return build(self._settings)
@@ -91,8 +79,8 @@ class Replica:
             for step in its_steps:
                 model.classifier.add(features, step.spam, step.weight)
 
-    def packed_counts(self) -> bytes:
-        counts = np.ascontiguousarray(self.model.classifier.counts)
+    def packed_counts(self, model: Model) -> bytes:
+        counts = np.ascontiguousarray(model.classifier.counts)
         return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(counts.data.cast("B"))
 
     def _refuse_other_model(self, head: Head) -> None:

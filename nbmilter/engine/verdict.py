@@ -9,8 +9,6 @@ from nbmilter.config.filtering import Rules
 
 Label = Literal["ham", "unsure", "spam"]
 
-# Lessons of each class before the model's word counts.
-ENOUGH_LESSONS = 50
 # SpamAssassin's threshold, which Sieve rules and mail clients expect.
 REQUIRED_POINTS = 5.0
 _MOST_POINTS = 99.0

@@ -35,6 +35,4 @@ class Teller:
     async def _teach(self, lessons: list[Lesson]) -> list[Result]:
         async with self._teaching:
             self._next_batch = None
-            return await asyncio.wrap_future(
-                self._teacher.submit(self._engine.learn_all, lessons, settle=False)
-            )
+            return await asyncio.wrap_future(self._teacher.submit(self._engine.learn_all, lessons))

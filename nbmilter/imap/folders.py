@@ -9,7 +9,8 @@ from nbmilter.config.imap import Folders, names
 
 
 class Role(StrEnum):
-    ORDINARY = "ordinary"  # INBOX, and the folders that users make
+    ORDINARY = "ordinary"  # INBOX
+    UNKNOWN = "unknown"  # one that a user or their mail program made. It may be a trash or junk folder
     ARCHIVE = "archive"
     HAM = "ham"
     JUNK = "junk"
@@ -48,6 +49,8 @@ _NAMES = {
         courrier indésirable, pourriel, pourriels, posta indesiderata, indesiderata, correo no deseado,
         no deseado, lixo eletrônico, lixo electrónico, ongewenste e-mail, ongewenst, skräppost, søppelpost,
         uønsket mail, uønsket e-post, roskaposti, wiadomości-śmieci, niechciane, nevyžádaná pošta,
+        nevyžiadaná pošta, neželena pošta, neželjena pošta, rämpspost, šlamštas, mēstules, mesaje nedorite,
+        correu brossa, thư rác, небажана пошта, нежелана поща, דואר זבל, 垃圾箱, 스팸, 스팸 메일함,
         levélszemét, önemsiz e-posta, ανεπιθύμητα, спам,
         нежелательная почта, 迷惑メール, 垃圾邮件, 垃圾郵件, 정크 메일""",
     Role.ARCHIVE: """archive, archives, archived, archiv, archivio, archivo, arquivo, arquivo morto, archief,
@@ -57,7 +60,8 @@ _NAMES = {
     Role.IGNORE: """trash, bin, deleted, deleted items, deleted messages, papierkorb, gelöschte elemente,
         gelöschte objekte, gelöscht, corbeille, éléments supprimés, cestino, posta eliminata, papelera,
         elementos eliminados, lixeira, lixo, itens excluídos, prullenbak, verwijderde items, papperskorg,
-        papirkurv, roskakori, kosz, koš, корзина, удаленные, ゴミ箱, 已删除, 已删除邮件,
+        papirkurv, roskakori, kosz, koš, odstraněná pošta, rubbish, корзина, удаленные,
+        ゴミ箱, 已删除, 已删除邮件,
         sent, sent items, sent messages, sent mail, gesendet, gesendete elemente, gesendete objekte, envoyés,
         éléments envoyés, posta inviata, inviata, enviados, elementos enviados, itens enviados, verzonden,
         verzonden items, skickat, wysłane, отправленные, 送信済み, 已发送,
@@ -111,7 +115,7 @@ def roles(listed: Sequence[Listed], wanted: Folders) -> tuple[dict[str, Role], s
 
 def _role(path: Path, marked: dict[Path, Role]) -> Role:
     """A folder with no role of its own has that of the folder around it."""
-    role = Role.ORDINARY
+    role = Role.ORDINARY if path == ("inbox",) else Role.UNKNOWN
     for depth, level in enumerate(path, 1):
         by_name = _ROLE_BY_NAME.get(_plain(level), role)
         # What is in Trash stays deleted, and "Projects/Spam" is spam, but "Junk/Archive" is not good mail.

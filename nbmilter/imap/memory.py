@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from nbmilter.engine import Engine, Lesson, Outcome, Result
-from nbmilter.imap import delivery, rules
+from nbmilter.engine import Engine, Lesson, Outcome, Result, Source
+from nbmilter.imap import attached, delivery, rules
 from nbmilter.imap.client.mailbox import Stored
 from nbmilter.imap.delivery import DeliveryTrace
 from nbmilter.imap.folders import Role
@@ -71,37 +71,51 @@ class Memory:
             for each in found
         ]
 
-    def meet(self, found: Found, *, read_at: float, moved: bool = False, too_old: bool = False) -> None:
+    def meet(
+        self,
+        found: Found,
+        *,
+        read_at: float,
+        moved: bool = False,
+        too_old: bool = False,
+        is_backlog: bool = False,
+    ) -> None:
         """Note where a message is, and queue the lesson that it gives.
 
         `read_at` and `moved` are the caller's best guesses, for a message that we have not seen before.
-        One that is `too_old` teaches only by being moved.
+        One that is `too_old` teaches only by being moved. Of a backlog we do not know where it has been.
         """
         folder, role, stored, about = found
         taught: int = Level.NOTHING
+        junk, refiled = role.holds_spam, is_backlog or "\\seen" in stored.flags or about.flagged
         if last := self.sightings.get(about.copy):
             about = about._replace(tagged=about.tagged or last.tagged)  # the log may have dropped it
             moved = rules.crossed(role, tagged=about.tagged, was_junk=last.junk, taught=last.taught)
-            if last.junk == role.holds_spam:
+            refiled = (last.folder, last.uid) != (folder, stored.uid)
+            if role is Role.UNKNOWN:
+                junk = last.junk  # so that a move on to INBOX is still a rescue
+            if last.junk == junk:
                 taught, read_at, too_old = last.taught, last.read_at or read_at, False
-        seen = Seen(
-            role, stored.flags, about.tagged, moved, self.now >= read_at + self.read_seconds, about.local
-        )
+        left = self.now >= read_at + self.read_seconds
+        seen = Seen(role, stored.flags, about.tagged, moved, left, about.local, refiled)
         teaching = rules.teaches(seen)
-        if about.local or (too_old and not moved):
+        if (about.local and not teaching) or (too_old and not moved):
             taught = Level.FULL
         elif teaching and teaching.level > taught:
-            taught = teaching.level
-            raw = delivery.unwrapped(stored.raw)
-            self._lessons.append(
-                Lesson(raw, teaching.spam, self.progress.owner, teaching.source, stored.received)
+            taught, owner = teaching.level, self.progress.owner
+            messages = (
+                attached.forwarded(stored.raw, owner, submitted_here=about.local) if role.dedicated else []
             )
+            self._lessons += [
+                Lesson(
+                    raw, teaching.spam, owner, Source.FOLDER if messages else teaching.source, stored.received
+                )
+                for raw in messages or [attached.unwrapped(stored.raw)]
+            ]
+        elif role is Role.UNKNOWN and refiled:
+            taught = max(taught, Level.WEAK)  # it can never give a weak lesson here
         waits = read_at if not taught and rules.teaches(seen._replace(left=True)) else None
-        self.note(
-            Sighting(
-                about.copy, folder, stored.uid, role.holds_spam, about.tagged, int(taught), self.now, waits
-            )
-        )
+        self.note(Sighting(about.copy, folder, stored.uid, junk, about.tagged, int(taught), self.now, waits))
 
     def note(self, sighting: Sighting) -> None:
         if self.sightings.get(sighting.copy) != sighting:
@@ -122,7 +136,7 @@ class Memory:
             self._tally.lessons.update(Teaching(lesson.spam, lesson.source) for lesson in lessons)
             return []
         new = []
-        for lesson, result in zip(lessons, self._engine.learn_all(lessons, settle=False), strict=True):
+        for lesson, result in zip(lessons, self._engine.learn_all(lessons), strict=True):
             if result.outcome in (Outcome.LEARNT, Outcome.RELABELLED):
                 self._tally.lessons[Teaching(lesson.spam, lesson.source)] += 1
                 new.append(result)

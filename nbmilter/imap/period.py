@@ -46,7 +46,11 @@ def plan(candidates: Sequence[Candidate], most: int, now: float) -> FirstSyncPla
     places = [((nth + 0.5) / len(side), each) for side in (spam, ham) for nth, each in enumerate(side)]
 
     chosen = {*spam, *ham}
-    recent = [each for each in ordered if each.role is Role.ORDINARY and each.received > now - WATCH_SECONDS]
+    recent = [
+        each
+        for each in ordered
+        if each.role in (Role.ORDINARY, Role.UNKNOWN) and each.received > now - WATCH_SECONDS
+    ]
     waiting = [each for each in recent if not each.teaches][-most:]
     return FirstSyncPlan(
         since, [each for _, each in sorted(places)], waiting + [e for e in junk if e not in chosen]

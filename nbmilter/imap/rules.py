@@ -1,7 +1,8 @@
 """What teaches: from what was seen of one message to a lesson. No I/O, and no clock.
 
 People teach, and the filter does not teach itself: our tag, and Sieve's filing by it, are no lesson.
-Trash, Sent, Drafts and shared folders are never read, so they teach nothing and undo nothing.
+Trash, Sent, Drafts and shared folders are never read, so they teach nothing and undo nothing. No list of
+their names is complete, so a move to a folder that we do not know teaches nothing either.
 """
 
 from enum import IntEnum
@@ -39,16 +40,19 @@ class Seen(NamedTuple):
     moved: bool = False  # across the line, by a person
     left: bool = False  # it was read some days ago
     local: bool = False  # our own digest, or mail that was submitted here
+    refiled: bool = False  # it may have been put where it is after delivery
 
 
 def teaches(seen: Seen) -> Teaching | None:
     spam = seen.role.holds_spam
-    if seen.local or "\\deleted" in seen.flags or "\\draft" in seen.flags:
+    if "\\deleted" in seen.flags or "\\draft" in seen.flags:
         return None
     if seen.moved:
         return Teaching(spam, Source.MOVED)
     if seen.role.dedicated:
         return Teaching(spam, Source.FOLDER)
+    if seen.local:
+        return None
     if spam and not seen.tagged:
         return Teaching(True, Source.JUNK)
     if seen.role is Role.ARCHIVE:
@@ -57,6 +61,8 @@ def teaches(seen: Seen) -> Teaching | None:
         return Teaching(False, Source.ANSWERED)
     # Tagged mail outside Junk is usually spam that no Sieve rule filed, so leaving it there says nothing.
     doubted = seen.tagged != spam or seen.flags & (_GOOD_KEYWORDS if spam else _JUNK_KEYWORDS)
+    if seen.role is Role.UNKNOWN and seen.refiled:  # spam is read before it is thrown away, too
+        return None
     if seen.left and "\\seen" in seen.flags and not doubted:
         return Teaching(spam, Source.READ)
     return None
@@ -64,7 +70,7 @@ def teaches(seen: Seen) -> Teaching | None:
 
 def crossed(role: Role, *, tagged: bool, was_junk: bool, taught: int) -> bool:
     """Say whether a person moved a message that we last saw in another place."""
-    if role.holds_spam == was_junk:
+    if role.holds_spam == was_junk or role is Role.UNKNOWN:
         return False
     # A mail client may file by our tag. Only taking back a lesson shows that a person decided.
     return not (role is Role.JUNK and tagged) or taught > Level.NOTHING
@@ -72,4 +78,4 @@ def crossed(role: Role, *, tagged: bool, was_junk: bool, taught: int) -> bool:
 
 def misplaced(role: Role, *, tagged: bool, flagged: bool) -> bool:
     """Say whether delivery would have put a message on the other side, by the verdicts that it bears."""
-    return not (tagged or flagged) if role.holds_spam else tagged
+    return not (tagged or flagged) if role.holds_spam else tagged and role is not Role.UNKNOWN

@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 THREADS = 4  # most of a visit is waiting for the server
 _OLDER_SHARE = 0.9  # of a first sync; the filter is tried on the rest
-_BULK = 50  # lessons in one pass after which the pool is rehearsed
 _LONGEST_BACK_OFF = 900.0
 # In a row. Failed logins slow down every later one from our address, and may get it banned.
 _MOST_MASTER_FAILURES = 3
@@ -98,20 +97,12 @@ class Sweep:
         older = 0.0 if self._dry_run else _OLDER_SHARE
         if new and older:
             self._each(new, 0.0, older)
-        taught = self._settle(0)
         self._each([account for account in new if account.name not in self._failed], older, 1.0)
-        self._settle(taught)
         return tally
-
-    def _settle(self, before: int) -> int:
-        taught = self._tally.lessons.total()
-        if taught - before >= _BULK and not (self._dry_run or self._stop.is_set()):
-            self._engine.settle()
-        return taught
 
     def _rests(self, status: SyncStatus) -> bool:
         pause = min(self._imap.interval * 2.0 ** min(status.failures, 20), _LONGEST_BACK_OFF)
-        return bool(status.failures) and self._engine.clock() < status.tried + pause
+        return bool(status.failures) and 0 <= self._engine.clock() - status.tried < pause
 
     def _leased(self, account: Account) -> bool:
         """Take or renew the account's lease. Only hosts that share a database have anyone to ask."""

@@ -1,5 +1,6 @@
 """One look at one account: its first sync, or what has changed since the last."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from nbmilter.config.imap import Folders
 from nbmilter.engine import Result
 from nbmilter.imap import period, rules
-from nbmilter.imap.client.mailbox import FolderError, Mailbox
+from nbmilter.imap.client.mailbox import DOWNLOAD_BYTES, FolderError, Mailbox, Stored
 from nbmilter.imap.folders import roles
 from nbmilter.imap.gaps import Gaps
 from nbmilter.imap.memory import Found, Memory
@@ -22,6 +23,8 @@ T = TypeVar("T")
 _BATCH = 200  # messages in memory at once, and the most that is downloaded again after a crash
 _SURVEY_FACTOR = 10  # a first sync chooses among this many times its bound, in each folder
 _BULK = 500  # more arrivals than this in one folder are an import or a renamed folder
+_WRAPS = re.compile(rb"message/(?:rfc822|global)|\.eml\b", re.I)
+_WRAPPER_BYTES = 16 << 20
 
 
 def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -69,7 +72,7 @@ class AccountVisit:
                     found |= {(folder, each.stored.uid): each for each in self._download(folder, uids)}
             for each in batch:
                 if (message := found.get((each.folder, each.uid))) and not self._was_left_behind(message):
-                    memory.meet(message, read_at=each.received, too_old=each in unchosen)
+                    memory.meet(message, read_at=each.received, too_old=each in unchosen, is_backlog=True)
             results += memory.commit()
         return results
 
@@ -82,7 +85,9 @@ class AccountVisit:
             with self._surviving(folder):
                 role = self._roles[folder]
                 for each in self._mailbox.fetch(self._uids(folder, 1)[-most:], content=False):
-                    teaches = rules.teaches(Seen(role, each.flags, left=each.received <= read_by))
+                    teaches = rules.teaches(
+                        Seen(role, each.flags, left=each.received <= read_by, refiled=True)
+                    )
                     yield period.Candidate(each.received, folder, each.uid, role, bool(teaches))
 
     def changes(self) -> None:
@@ -172,7 +177,7 @@ class AccountVisit:
                 is_new = each.delivery.copy not in memory.sightings
                 too_old = in_bulk and each.stored.received < self._progress.since and not each.role.dedicated
                 moved = is_new and may_be_moves and gaps.was_moved(each)
-                memory.meet(each, read_at=memory.now, moved=moved, too_old=too_old)
+                memory.meet(each, read_at=memory.now, moved=moved, too_old=too_old, is_backlog=in_bulk)
             known[folder] = replace(last, next_uid=batch[-1] + 1, messages=-1 if in_bulk else last.messages)
             memory.commit()
         known[folder] = replace(position, passed=gaps.found[folder])
@@ -204,7 +209,16 @@ class AccountVisit:
 
     def _download(self, folder: str, uids: Sequence[int]) -> list[Found]:
         self._mailbox.open(folder, self._positions[folder].validity)
-        return self._memory.recognize(folder, self._roles[folder], self._mailbox.fetch(uids, content=True))
+        role, stored = self._roles[folder], self._mailbox.fetch(uids, content=True)
+        return self._memory.recognize(
+            folder, role, [self._whole(each) for each in stored] if role.dedicated else stored
+        )
+
+    def _whole(self, stored: Stored) -> Stored:
+        """Fetch the rest of a message that was cut short, if it may wrap others."""
+        if len(stored.raw) < DOWNLOAD_BYTES or not _WRAPS.search(stored.raw):
+            return stored
+        return next(iter(self._mailbox.fetch([stored.uid], content=True, most=_WRAPPER_BYTES)), stored)
 
     @contextmanager
     def _surviving(self, folder: str) -> Iterator[None]:

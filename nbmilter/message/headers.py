@@ -159,6 +159,7 @@ class Arrival:
     raw: bytes
     client: str = ""
     ours: bool = False  # one of our own digests
+    filtered: bool = False  # it bore our marker
 
 
 _MARKER_LINE = re.compile(rb"\n%s: client=([\w.:]+)(?:; lacked=([a-z,-]+))?\r?\n" % MARKER.encode())
@@ -178,4 +179,4 @@ def as_arrived(stored: bytes) -> Arrival:
     for name, field in _LATER_FIELDS.items():
         if name.encode() in (found[2] or b""):
             raw = _without(field, raw, 1)
-    return Arrival(raw, found[1].decode().removeprefix("unknown"))
+    return Arrival(raw, found[1].decode().removeprefix("unknown"), filtered=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbmilter.config import Settings
-from nbmilter.engine.verdict import ENOUGH_LESSONS
 from nbmilter.report.advice import Advice, advise
+from nbmilter.report.model_health import Alarm, alarms, what_is_missing
 from nbmilter.report.outcomes import Outcomes, Truth, VerdictTally, outcomes
 from nbmilter.report.trend import Trend, trend
 from nbmilter.store import Store
@@ -29,6 +29,8 @@ class ModelSize:
     ham: int  # live lessons
     spam: int
     missing: str  # what it needs before it tags anything; "" once it has enough
+    at_risk: float  # the share of known good mail that scores as spam does
+    alarms: tuple[Alarm, ...]
     checkpoint_bytes: int
     database_bytes: int
 
@@ -136,15 +138,15 @@ def summarize(store: Store, settings: Settings, selection: Selection) -> Summary
 
 
 def model_size(store: Store, settings: Settings) -> ModelSize:
-    head = store.ledger.head()
-    short = {"good mail": ENOUGH_LESSONS - head.ham, "spam": ENOUGH_LESSONS - head.spam}
-    missing = " and ".join(f"{count} more of {kind}" for kind, count in short.items() if count > 0)
+    head, history = store.ledger.head(), History(store.database)
     return ModelSize(
         settings.model.name,
         head.ham,
         head.spam,
-        missing and f"Nothing is tagged yet: it takes {ENOUGH_LESSONS} lessons of each kind, so {missing}.",
-        History(store.database).checkpoint_size(),
+        what_is_missing(head),
+        head.calibration.at_risk,
+        alarms(head, history),
+        history.checkpoint_size(),
         store.database.size(),
     )
 

@@ -5,24 +5,26 @@ from contextlib import closing
 from pathlib import Path
 
 from nbmilter.config import Settings
-from nbmilter.engine.verdict import ENOUGH_LESSONS
+from nbmilter.report.model_health import Alarm, alarms, what_is_missing
 from nbmilter.setup.findings import Finding
 from nbmilter.store import Store
+from nbmilter.store.lessons.history import History
+from nbmilter.store.lessons.ledger import Head
 from nbmilter.store.site import DATABASE_FILE
 
 
 def check_model(settings: Settings) -> Iterator[Finding]:
-    ham = spam = 0
+    head, found = Head(), tuple[Alarm, ...]()
     if settings.database or Path(settings.data_dir, DATABASE_FILE).exists():
         with closing(Store.open(settings)) as store:
             head = store.ledger.head()
-        ham, spam = head.ham, head.spam
-    learnt = f"It has learnt {ham:,} ham and {spam:,} spam"
-    if min(ham, spam) >= ENOUGH_LESSONS:
-        yield Finding("ok", "model", f"{learnt}.")
-    else:
+            found = alarms(head, History(store.database))
+    learnt = f"It has learnt {head.ham:,} ham and {head.spam:,} spam."
+    yield from (Finding("warning", "model", f"{alarm.text} {alarm.command}") for alarm in found)
+    if missing := what_is_missing(head):
         fix = "Wait for the IMAP sync, or use" if settings.imap else "Set up `imap`, or use"
-        needs = f"and tags nothing until it has {ENOUGH_LESSONS} of each"
-        yield Finding("warning", "model", f"{learnt}, {needs}. {fix} `nbmilter learn`.")
+        yield Finding("warning", "model", f"{learnt} {missing} {fix} `nbmilter learn`.")
+    elif not found:
+        yield Finding("ok", "model", learnt)
     if settings.dry_run:
         yield Finding("warning", "dry run", "Mail is only scored. Set `dry_run: false` to have spam tagged.")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nbmilter.bayes.classifier import Weight
+from nbmilter.bayes.classifier import Terms, Weight
 
 GROUPS = ("features", "baseline")
 
@@ -29,6 +29,7 @@ class Sample:
 
 
 class Classic(ABC):
+    scale = 0.15  # naive Bayes counts correlated features many times over
     rehearses = False
 
     def __init__(self, columns: int) -> None:
@@ -38,17 +39,15 @@ class Classic(ABC):
     def lessons(self) -> Counts:
         return self.counts[:, -1]
 
-    def weigh(
-        self,
-        features: Sample,
-        spam: bool,
-        *,
-        taught: tuple[int, int],
-        strength: float,
-        rehearsal: bool,
-        class_bias: float = 0.0,
-    ) -> Weight:
-        return (1,) if strength > 0 else ()
+    def weigh(self, features: Sample, terms: Terms) -> Weight:
+        return (1,)
+
+    def score_without(self, features: Sample, terms: Terms, weight: Weight) -> float:
+        # Scoring takes no lock, so for this moment other mail is scored without that one lesson too.
+        self.add(features, terms.spam, (-sum(weight),))
+        score = self.score(features)
+        self.add(features, terms.spam, weight)
+        return score
 
     def add(self, features: Sample, spam: bool, weight: Weight) -> None:
         times = sum(weight)

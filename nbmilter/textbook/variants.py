@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from nbmilter.bayes.calibration import Calibration
 from nbmilter.bayes.model import Model
 from nbmilter.config.model import ModelSettings
 from nbmilter.message.extract import Extract
@@ -13,18 +12,13 @@ from nbmilter.textbook.classic import GROUPS, Classic, Counts, Sample, Slots
 from nbmilter.textbook.gaussian import Gaussian
 from nbmilter.textbook.wordcounts import Bernoulli, Multinomial
 
-# Naive Bayes counts correlated features many times over, the more so the more features it reads.
-# These shrink its log-odds until calibration has lessons of its own to go by.
-WORD_CALIBRATION = Calibration(0.06, 0.0)
-TRAIT_CALIBRATION = Calibration(0.4, 0.0)
-
 Reader = Callable[[Extract], tuple[Slots, Counts]]
 
 
 def build_variant(settings: ModelSettings) -> Model:
     classifier: Classic
     read: Reader
-    version, calibration = traits.VERSION, TRAIT_CALIBRATION
+    version = traits.VERSION
     if settings.name == "gaussian":
         classifier = Gaussian(len(traits.MEASURES))
         read, describe = traits.measures, traits.describe_measures
@@ -35,9 +29,9 @@ def build_variant(settings: ModelSettings) -> Model:
         variant = Multinomial if settings.name == "multinomial" else Bernoulli
         classifier = variant(words.SLOTS, settings.alpha, settings.vocabulary)
         read, describe = words.features, words.describe
-        version, calibration = words.VERSION, WORD_CALIBRATION
+        version = words.VERSION
     signature = f"{settings.name}/{version}"
-    return Model(signature, partial(_sample, read), describe, GROUPS, classifier, calibration)
+    return Model(signature, partial(_sample, read), describe, GROUPS, classifier)
 
 
 def _sample(read: Reader, extract: Extract) -> Sample:

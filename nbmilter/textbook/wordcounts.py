@@ -23,6 +23,8 @@ class _Vocabulary:
 
 
 class _WordModel(Classic):
+    scale = 0.02  # the more features it reads, the surer it is of itself
+
     def __init__(self, slots: int, alpha: float = 1.0, limit: int | None = None) -> None:
         super().__init__(slots)
         self._alpha = alpha

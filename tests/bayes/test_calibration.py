@@ -5,80 +5,74 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbmilter.bayes.calibration import DEFAULT, WINDOW, Calibration, fit
+from nbmilter.bayes.calibration import LEAST_HAM, LEAST_SPAM, Calibration, calibrate
+from nbmilter.bayes.pool import Example, Pool
 
-TAG = math.log(9)
-NONE = np.zeros(WINDOW, bool)
-
-
-def threshold(calibration):
-    return (TAG - calibration.offset) / calibration.slope
+TAG, HOLD = math.log(9), math.log(999)
 
 
-def stream(ham=-1.0, spam=3.0, spread=1.4, share=0.5):
-    """Normal scores, whose true log-odds are a line."""
-    draw = np.random.default_rng(1)
-    labels = draw.random(WINDOW) < share
-    return draw.normal(np.where(labels, spam, ham), spread), labels
+def ham(count, seed=1):
+    return np.random.default_rng(seed).laplace(-4, 0.6, count)
 
 
-def calibration_error(calibration, scores, labels):
-    promised = np.array([1 / (1 + math.exp(-calibration.log_odds(score))) for score in scores])
-    return np.abs(np.bincount((promised * 10).astype(int), promised - labels)).sum() / len(scores)
+def spam(count=100):
+    return np.random.default_rng(2).normal(3, 1, count)
 
 
-def test_a_fair_sample_gives_probabilities_that_mean_what_they_say():
-    scores, labels = stream()
-    assert calibration_error(DEFAULT, scores, labels) > 0.05
-    assert calibration_error(fit(scores, labels, NONE), scores, labels) < 0.02
+def calibrated(good, bad=None, read=0):
+    """The last `read` of the good mail was only read, and is from strangers."""
+    bad = spam(10) - 8 if bad is None else bad
+    examples = [
+        Example(n, False, n >= len(good) - read, sender=None if n >= len(good) - read else 1)
+        for n in range(len(good))
+    ]
+    return calibrate(Pool([*examples, *(Example(-n, True) for n in range(len(bad)))]), good, bad)
 
 
-def test_wrong_labels_hardly_move_the_line():
-    scores, labels = stream(-3.5, 3.5, 1.2)
-    label_noise = np.random.default_rng(2).random(WINDOW) < 0.05
-    assert fit(scores, labels ^ label_noise, NONE).slope == pytest.approx(
-        fit(scores, labels, NONE).slope, rel=0.15
-    )
+def threshold(*arguments, **options):
+    return calibrated(*arguments, **options)[0].threshold
 
 
-def test_corrections_are_left_out():
-    scores, labels = stream()
-    assert fit(scores, labels, ~NONE) == DEFAULT
+def test_the_threshold_spares_nearly_all_good_mail_that_it_was_not_measured_on():
+    shares = [(ham(20_000, 0) > threshold(ham(1000, seed))).mean() for seed in range(1, 21)]
+    assert 0.002 < np.mean(shares) < 0.006
 
 
-def test_lessons_taught_one_class_at_a_time_are_left_out():
-    scores, labels = stream()
-    order = labels.argsort()
-    assert fit(scores[order], labels[order], NONE) == DEFAULT
+@given(st.floats(0, 20))
+def test_the_threshold_moves_with_the_good_mail(shift):
+    assert threshold(ham(500) + shift) == pytest.approx(threshold(ham(500)) + shift)
 
 
-@pytest.mark.parametrize("right_ham", [True, False])
-def test_teaching_only_missed_spam_does_not_lower_the_threshold(right_ham):
-    scores, labels = stream(-3 if right_ham else 2, -0.5, 0.5, share=0.1)
-    assert fit(scores, labels, NONE) == DEFAULT
+def test_spam_that_was_opened_does_not_raise_the_threshold_as_good_mail_that_looks_like_it_does():
+    scores = np.append(ham(500), spam(25))
+    calibration, doubted = calibrated(scores, spam(), read=525)
+    assert calibration.threshold == threshold(ham(500), spam())
+    assert len(doubted) > 20
+    assert min(doubted) >= 500
+    assert threshold(scores, spam()) > 3
 
 
-def test_a_flood_of_spam_lessons_does_not_lower_the_threshold():
-    scores, labels = stream(-3, 2, 1, share=0.9)
-    assert threshold(fit(scores, labels, NONE)) >= threshold(DEFAULT) - 1e-9
+def test_a_few_hard_messages_that_were_only_read_count_as_archived_ones_do():
+    scores = np.append(ham(300), [1.5, 1.8, 2.2, 2.5]) + 1
+    assert calibrated(scores, spam() + 2, read=304) == calibrated(scores, spam() + 2)
 
 
-def test_the_threshold_is_lowered_only_as_far_as_the_ham_allows():
-    scores, labels = stream(-3.5, 0.8, 1)
-    lowered = threshold(fit(scores, labels, NONE))
-    assert lowered < threshold(DEFAULT)
-    assert (scores[~labels] > lowered + 1e-9).mean() <= 0.002
+def test_nothing_is_tagged_without_enough_of_each_class():
+    for good, bad, trained in ((LEAST_HAM - 1, 999, False), (999, LEAST_SPAM - 1, False), (50, 5, True)):
+        assert calibrated(ham(good), spam(bad))[0].trained == trained
 
 
-@given(st.floats(-50, 50), st.floats(-50, 50), st.floats(0, 30), st.floats(0, 1), st.integers(0, WINDOW))
-def test_any_window_gives_a_rising_line(ham, spam, spread, share, size):
-    scores, labels = stream(ham, spam, spread, share)
-    fitted = fit(scores[:size], labels[:size], NONE[:size])
-    assert 0 < fitted.slope < math.inf
-    assert math.isfinite(fitted.offset)
+def test_the_unfamiliar_is_tagged_only_while_spam_is_scarce():
+    assert threshold(ham(500), spam(10) - 5) < 0 < threshold(ham(500), spam(300) - 5)
 
 
-def test_extreme_log_odds_are_tempered_and_keep_their_order():
-    line = Calibration(1, 0)
-    assert line.log_odds(TAG) == TAG
-    assert line.log_odds(9) < line.log_odds(10) < 10
+@given(st.floats(-10, 10), st.floats(-50, 50), st.floats(0.001, 10))
+def test_log_odds_rise_with_the_score_and_pass_the_default_threshold_at_ours(placed, raw, more):
+    calibration = Calibration(placed)
+    assert calibration.log_odds(placed) == TAG
+    assert calibration.log_odds(raw) < calibration.log_odds(raw + more)
+
+
+@given(st.floats(-10, 10))
+def test_holding_takes_far_more_than_tagging_and_more_than_being_unfamiliar(placed):
+    assert Calibration(placed).log_odds(max(placed, 1) + 2.5) < HOLD

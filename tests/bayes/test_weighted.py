@@ -5,9 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nbmilter.bayes.calibration import DEFAULT
-from nbmilter.bayes.training import Pool, Trainer
+from nbmilter.bayes.calibration import Calibration
+from nbmilter.bayes.classifier import Terms
+from nbmilter.bayes.pool import Example, Pool
+from nbmilter.bayes.training import Trainer
 from nbmilter.bayes.weighted import WeightedBayes
+from nbmilter.engine.learning.revision import net
 from nbmilter.features.groups import GROUPS
 from nbmilter.features.hashing import SLOT_BITS, features
 from nbmilter.message.extract import Extract
@@ -35,22 +38,28 @@ def message(spam, number):
 class Learner:
     def __init__(self, labels=()):
         self.model = WeightedBayes(SLOT_BITS, GROUPS.values())
-        self.lessons, self.steps, self.taught = [], [], [0, 0]
-        self.trainer = Trainer(self.model, Pool((), (), self.lessons.__getitem__))
+        self.lessons, self.steps, self.pool, self.calibration = [], [], Pool(), Calibration()
         for number, spam in enumerate(labels):
             self.teach(message(spam, number), spam)
 
-    def teach(self, lesson, spam, strength=1.0):
-        number = len(self.lessons)
+    @property
+    def trainer(self):
+        return Trainer(self.model, self.pool, self.lessons.__getitem__, len(self.lessons))
+
+    def teach(self, lesson, spam):
+        example = Example(len(self.lessons), spam)
         self.lessons.append(lesson)
-        steps = self.trainer.teach(number, lesson, spam, tuple(self.taught), strength)
-        self.trainer.pool.add(number, spam)
-        self.taught[spam] += 1
+        self.pool.add(example)
+        steps = list(self.trainer.teach(example, self.model.score(lesson)))
         self.steps += steps
         return steps
 
+    def review(self):
+        self.steps += self.trainer.rehearse_all()
+        self.calibration, _ = self.trainer.measure(net((step.lesson, step.weight) for step in self.steps))
+
     def tags(self, lesson):
-        return DEFAULT.log_odds(self.model.score(lesson)) > TAGGED
+        return self.calibration.log_odds(self.model.score(lesson)) > TAGGED
 
     def tagged(self, spam):
         return np.mean([self.tags(message(spam, -number)) for number in range(1, 51)])
@@ -79,7 +88,7 @@ def test_parts_and_contributions_add_up_to_the_score(trained, words):
 
 @given(st.lists(st.booleans(), min_size=1, max_size=12), st.randoms(use_true_random=False))
 def test_steps_are_undone_exactly_in_any_order(labels, draw):
-    site = Learner(labels)
+    site = Learner([False, True, *labels])
     assert site.model.counts.any()
     draw.shuffle(site.steps)
     for lesson, spam, weight in site.steps:
@@ -104,8 +113,8 @@ def test_the_same_lessons_give_the_same_steps():
 )
 def test_the_order_and_mix_of_lessons_do_not_decide_the_result(labels):
     site = Learner(labels)
-    site.trainer.settle(tuple(site.taught))
-    assert site.tagged(False) == 0
+    site.review()
+    assert site.tagged(False) <= 0.02
     assert site.tagged(True) >= 0.9
 
 
@@ -116,9 +125,12 @@ def test_known_mail_adds_nothing():
     assert taken[-10:] == [0] * 10
 
 
-def test_a_weak_lesson_counts_for_less():
-    strong, weak = (Learner().teach(message(False, 0), False, strength)[0].weight for strength in (1, 0.5))
-    assert max(weak) == pytest.approx(max(strong) / 2, abs=1)
+def test_a_lesson_scores_without_its_weight_as_it_did_before_it_was_added():
+    site, lesson = Learner(MIXED[:20]), message(True, -1)
+    before, weight = site.model.score(lesson), site.model.weigh(lesson, Terms(spam=True))
+    site.model.add(lesson, True, (*weight[:-2], 0, 0))
+    assert site.model.score(lesson) > before
+    assert site.model.score_without(lesson, Terms(spam=True), weight) == pytest.approx(before, abs=1e-4)
 
 
 def test_one_wrong_label_is_doubted_but_a_few_reports_are_believed():

@@ -84,8 +84,8 @@ def test_nothing_counts_as_tagged_before_there_are_enough_lessons(run, corpus, t
     assert [tagged[key] for key in ("ham_passed", "ham_lost", "spam_missed", "spam_caught")] == [
         70,
         0,
-        50,
-        20,
+        49,
+        21,
     ]
     assert result["second_half"]["one_minus_roca"] == 0
     assert not (tmp_path / "site").exists()

@@ -10,7 +10,6 @@ import pytest
 
 from tests.rig.command import run
 from tests.rig.mail import ham, lessons, spam
-from tests.rig.site import ANN
 
 SEPARATOR = b"From someone@example.test Fri Jan  1 10:00:00 2027\n"
 MESSAGES = [ham(1, body="\nFrom here on\nit gets easier\n"), spam(1), spam(2, body="last line\n")]
@@ -132,11 +131,11 @@ def test_explain_shows_the_words_that_decided_and_keeps_them_inert(trained_dir, 
 def test_forget_previews_and_then_erases_the_text_from_the_file(trained_dir, tmp_path):
     path = write(tmp_path / "m", ham(1, body="the vault code is xqzjvkw7391\n"))
     before = scores(trained_dir, path)
-    run(trained_dir, "learn", "--spam", path, "--user", ANN)
+    run(trained_dir, "learn", "--spam", path)
     (packed,) = _newest_extract(trained_dir)
     assert (
         "Would forget 1 lesson"
-        in run(trained_dir, "forget", "--user", ANN, "--since", "1h", "--dry-run").stdout
+        in run(trained_dir, "forget", path, "--admin", "--since", "1h", "--dry-run").stdout
     )
     assert scores(trained_dir, path) != before
     assert "Forgot 1 lesson" in run(trained_dir, "forget", path).stdout

@@ -35,7 +35,7 @@ def test_a_new_site_is_told_what_is_missing(tmp_path, engine):
     for number in range(3):
         engine.learn(ham(number), spam=False)
     said = " ".join(run(tmp_path, "stats").stdout.split())
-    assert "47 more of good mail and 50 more of spam" in said
+    assert "47 more of good mail and 5 more of spam" in said
     assert "No mail was filtered" in said
     assert run(tmp_path, "stats", "--csv").stdout.startswith('"start","messages"')
 

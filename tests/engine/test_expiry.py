@@ -5,24 +5,30 @@ from nbmilter.config.storage import Retention
 from nbmilter.engine import Engine, Lesson
 from nbmilter.engine.learning import expiry
 from tests.rig.mail import ham, lessons, spam
+from tests.rig.streams import SHUFFLED, tried
 
 DAY = 86400
 
 
-@pytest.fixture
-def engine(monkeypatch):
-    monkeypatch.setattr(expiry, "FLOOR", 60)
-    return Engine.scratch(Settings(keep=Retention(lesson_days=30)), clock=lambda: DAY)
+def test_lessons_of_one_day_do_not_all_go_on_one_day():
+    first, later = SHUFFLED.messages[:1500], SHUFFLED.messages[-600:]
+    engine = Engine.scratch(clock=lambda: DAY)
+    engine.learn_all(Lesson(message.read(), message.spam) for message in first)
+    before = tried(engine, later)
+    engine.upkeep(now=380 * DAY)
+    after = tried(engine, later)
+    assert 0.9 * len(first) < len(engine.forget(since=0, preview=True)) < len(first)
+    assert after.tagged[after.spam].mean() >= before.tagged[before.spam].mean() - 0.02
 
 
-def test_good_mail_that_looked_like_spam_outlives_newer_easy_mail(engine):
-    newsletter = spam(1, sender="deals@shop.example")
+@pytest.mark.parametrize("user", ["", "ann@example.test"])
+def test_no_text_of_good_mail_outlives_twice_its_time_however_much_it_taught(user):
+    engine = Engine.scratch(Settings(keep=Retention(lesson_days=30)), clock=lambda: DAY)
     engine.learn_all(Lesson(raw, is_spam) for raw, is_spam in lessons(60))
-    engine.learn(newsletter, spam=False)
-    engine.learn_all(Lesson(ham(number), False) for number in range(80))
-    engine.upkeep(now=40 * DAY)
-    assert engine.store.ledger.head().ham == 60
-    assert engine.forget([newsletter], preview=True)
+    engine.learn(spam(1, sender="deals@shop.example"), spam=False, user=user)
+    engine.upkeep(now=63 * DAY)
+    assert len(engine.store.ledger.extracted()) == engine.store.ledger.head().spam == 60
+    assert not engine.trained
 
 
 def test_a_year_of_lessons_stays_under_the_size_cap(monkeypatch):

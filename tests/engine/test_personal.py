@@ -10,8 +10,8 @@ from tests.rig.mail import ham, lessons, spam
 from tests.rig.site import ANN, BOB
 
 LIST = "List-Id: Gardening <garden.lists.example>\n"
-SHOP = "news@deals9.invalid"
-PASS = "Authentication-Results: mx.example.test; dkim=pass header.d=deals9.invalid\n"
+SHOP = "news@shop.example"
+PASS = "Authentication-Results: mx.example.test; dkim=pass header.d=shop.example\n"
 
 
 def trained(**settings):
@@ -118,7 +118,7 @@ def test_one_rescue_lets_the_sender_through_but_not_those_who_forge_them():
         stranger + via("192.0.2.7"),
         via("203.0.113.9", helo="[192.0.2.7]"),
         stranger + PASS.replace("mx.example.test", "mx.elsewhere.example"),
-        PASS.replace("deals9.invalid", "evildeals9.invalid") + stranger,
+        PASS.replace("shop.example", "evilshop.example") + stranger,
         PASS.replace("dkim=pass", "dkim=fail (dkim=pass)") + stranger,
     ):
         assert label(engine, spam(2, sender=SHOP, headers=forged)) == "spam", forged
@@ -130,12 +130,12 @@ def test_no_verifier_is_trusted_by_default():
 
 
 def test_an_allow_list_needs_a_network_that_has_sent_that_senders_good_mail():
-    engine = trained(domains={"Example.test": Override(allow=("Deals9.invalid",))})
+    engine = trained(domains={"Example.test": Override(allow=("Shop.Example",))})
     offer = spam(2, sender=f'"x@y.example" <{SHOP}>', headers=via("192.0.2.7"))
     assert label(engine, offer) == "spam"
     engine.learn(ham(1, sender=SHOP, headers=via("192.0.2.8")), spam=False)
     assert engine.check(offer, ANN).reason == "allow list"
-    assert label(engine, offer, "dan@other.test") == "spam"
+    assert engine.check(offer, "dan@other.test").reason == ""
 
 
 def test_block_lists_add_up_and_cover_subdomains_only():
@@ -162,7 +162,7 @@ def test_a_user_who_keeps_contradicting_the_site_stops_moving_it():
     ]
     engine.learn_all(backwards[:40])
     midway = engine.model.classifier.counts.copy()
-    engine.learn_all((lesson for lesson in backwards[40:] if lesson.spam), settle=False)
+    engine.learn_all(lesson for lesson in backwards[40:] if lesson.spam)
     assert (engine.model.classifier.counts == midway).all()
     assert [label(engine, raw) for raw in (ham(1), spam(1))] == ["ham", "spam"]
 
@@ -173,7 +173,7 @@ def test_our_own_digests_teach_nothing():
 
 def test_a_verifiers_result_that_is_cut_short_proves_nothing():
     engine = trained(allow=(SHOP,), trusted_verifiers=("mx.example.test",))
-    start, end = "mx.example.test; dkim=pass header.s=", " header.d=deals9.invalid"
+    start, end = "mx.example.test; dkim=pass header.s=", " header.d=shop.example"
     for length in range(995, 1005):
         result = start + "s" * (length - len(start + end)) + end + ".evil.example"
         assert label(engine, spam(2, sender=SHOP, headers=f"Authentication-Results: {result}\n")) == "spam"

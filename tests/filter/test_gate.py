@@ -9,7 +9,7 @@ from nbmilter.store.quarantine import Search
 from tests.rig.mail import ham, spam
 from tests.rig.site import ANN, BOB
 
-SHOP = "news@deals9.invalid"
+SHOP = "news@shop.example"
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ async def test_a_verifiers_result_counts_only_where_one_has_run_before_us(open_g
     raw = spam(
         1,
         sender=SHOP,
-        headers="Authentication-Results: mx.example.test; dmarc=pass header.from=deals9.invalid\n",
+        headers="Authentication-Results: mx.example.test; dmarc=pass header.from=shop.example\n",
     )
     for placement, action in (("milter", "deliver"), ("front", "tag")):
         assert (await gate.judge(raw, to(ANN, placement=placement))).decisions[0].action == action
@@ -114,7 +114,7 @@ async def test_only_the_sites_own_filters_flag_stands_and_it_never_holds(open_ga
 async def test_the_earlier_filters_flag_yields_to_the_allow_list_and_leaves_that_copy(open_gate):
     users = {ANN: Override(allow=(SHOP,))}
     gate = open_gate(earlier_filters=("rspamd",), users=users, trusted_verifiers=("mx",))
-    fields = "X-Spam: Yes\nAuthentication-Results: mx; dmarc=pass header.from=deals9.invalid\n"
+    fields = "X-Spam: Yes\nAuthentication-Results: mx; dmarc=pass header.from=shop.example\n"
     judgement = await gate.judge(ham(1, sender=SHOP, headers=fields), to(ANN, BOB))
     anns, bobs = (judgement.stamped(group) for group in judgement.groups())
     assert b"X-Spam: " not in anns

@@ -14,7 +14,7 @@ from nbmilter.store.selection import Selection
 from tests.rig.dovecot import MASTER, MASTER_PASSWORD, Dovecot
 
 DAY = 86400
-USERS = [f"user{number}@example.test" for number in range(120)]
+USERS = [f"user{number}@example.test" for number in range(160)]
 # Folders of other people, as Dovecot shows them.
 PUBLIC = """
 namespace public {
@@ -119,3 +119,12 @@ def synced(site):
     """A site whose first sync found nothing, so that all that follows is a change."""
     site.sync()
     return site
+
+
+@pytest.fixture
+def people(server, tmp_path):
+    """Five users of one site."""
+    people = [SyncedSite(server, tmp_path) for _ in range(5)]
+    yield people
+    for each in people:
+        each.client.shutdown()

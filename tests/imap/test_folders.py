@@ -12,8 +12,8 @@ def role(name, *attributes, delimiter="/", **settings):
     ("name", "expected"),
     [
         ("INBOX", "ordinary"),
-        ("Projects/2026", "ordinary"),
-        ("Spam research", "ordinary"),
+        ("Projects/2026", "unknown"),
+        ("Spam research", "unknown"),
         ("Junk-E-Mail", "junk"),
         ("[Gmail]/Spam", "junk"),
         ("СПАМ", "junk"),

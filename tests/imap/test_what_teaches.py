@@ -2,6 +2,9 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from email import message_from_bytes
+from email.message import EmailMessage
+from email.policy import SMTP
 
 import pytest
 
@@ -291,3 +294,90 @@ def test_a_message_on_both_sides_teaches_by_where_a_person_copied_it(site, sourc
     site.server.run("doveadm", "mailbox", "update", "-u", site.user, "--uid-validity", "7", source)
     site.sync()
     assert [lesson.split()[0] for lesson in site.lessons()] == [label]
+
+
+@pytest.mark.parametrize("name", ["Wheelie bin", "Odstraněná pošta"])
+def test_deleting_spam_into_a_folder_that_we_do_not_know_teaches_nothing(synced, name):
+    synced.client.create_folder(name)
+    synced.put("Junk", spam(1), SEEN, tagged=True)
+    synced.sync()
+    synced.put("Junk", spam(2), SEEN, tagged=True)  # it comes and goes between two passes
+    synced.put("INBOX", spam(3), SEEN, tagged=False)
+    for folder in ("Junk", "INBOX"):
+        synced.move(folder, name)
+    for synced.days_later in (0, 10, 11):
+        synced.sync()
+    assert synced.lessons() == []
+
+
+def test_a_rescue_by_way_of_an_unknown_folder_counts(synced):
+    synced.client.create_folder("Projects")
+    synced.put("Junk", ham(1), tagged=True)
+    for source, target in (("Junk", "Projects"), ("Projects", "INBOX")):
+        synced.sync()
+        synced.move(source, target)
+    synced.sync()
+    assert synced.lessons() == ["ham moved"]
+
+
+def test_mail_that_was_delivered_to_a_users_own_folder_and_read_there_is_good(synced):
+    synced.client.create_folder("Lists")
+    synced.put("Lists", ham(1), tagged=False)
+    synced.sync()
+    synced.flag("Lists", SEEN)
+    for synced.days_later in (0, 10):
+        synced.sync()
+    assert synced.lessons() == ["ham read"]
+
+
+@pytest.mark.parametrize(
+    ("name", "taught"), [("Nevyžiadaná pošta", ["spam moved"]), ("垃圾箱", ["spam moved"]), ("Yuck", [])]
+)
+def test_read_spam_that_is_moved_to_an_unmarked_junk_folder_is_never_ham(synced, name, taught):
+    synced.client.create_folder(name)
+    synced.put("INBOX", spam(1), SEEN, tagged=False)
+    synced.sync()
+    synced.move("INBOX", name)
+    for synced.days_later in (0, 10, 11):
+        synced.sync()
+    assert synced.lessons() == taught
+
+
+@pytest.mark.parametrize("tagged", [True, None])
+def test_moving_mail_from_the_sites_own_machine_counts(synced, tagged):
+    cron = "Received: by mx.example.test (Postfix, from userid 0) id 2\n"
+    synced.put("Junk", ham(1, headers=cron), tagged=tagged)
+    synced.sync()
+    synced.move("Junk", "INBOX")
+    synced.sync()
+    assert synced.lessons() == ["ham moved"]
+
+
+def wrapped(messages, sender, headers=""):
+    wrapper = EmailMessage(SMTP)
+    wrapper["From"], wrapper["Subject"] = sender, "Fwd: these got through"
+    wrapper.set_content("See attached.")
+    for number, raw in enumerate(messages):
+        if number % 2:
+            wrapper.add_attachment(raw, maintype="application", subtype="octet-stream", filename="it.eml")
+        else:
+            wrapper.add_attachment(message_from_bytes(raw, policy=SMTP))
+    return headers.encode() + wrapper.as_bytes()
+
+
+@pytest.mark.parametrize("headers", ["", "Received: from pc by mx.example.test with ESMTPSA id 1\r\n"])
+def test_each_message_that_a_colleague_forwards_to_a_teaching_folder_is_a_lesson(synced, headers):
+    messages = [spam(number, body="filler text\n" * 10_000) for number in range(4)]  # past the usual download
+    synced.client.create_folder("Learn Spam")
+    synced.put("Learn Spam", wrapped(messages, "bob@example.test", headers))
+    synced.sync()
+    assert synced.lessons() == ["spam folder"] * 4
+    assert len(synced.engine.forget(messages, preview=True)) == 4
+
+
+def test_what_a_stranger_attached_to_their_spam_is_no_lesson(synced):
+    synced.client.create_folder("Learn Spam")
+    synced.put("Learn Spam", wrapped([ham(1), ham(2)], "offer@deals.invalid"))
+    synced.sync()
+    assert synced.lessons() == ["spam folder"]
+    assert synced.engine.forget([ham(1), ham(2)], preview=True) == []

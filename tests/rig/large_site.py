@@ -45,7 +45,7 @@ def fill(store, verdicts=1_000_000, held=50_000, users=1000, *, days=29, now=Non
         quarantined += [verdict for verdict, _ in batch if verdict.action == "quarantine"]
     with store.ledger.writing():
         head = store.ledger.head()
-        store.ledger.add_lessons([row._replace(id=head.last_lesson + n) for n, row in enumerate(reviews, 1)])
+        store.ledger.add([row._replace(id=head.last_lesson + n) for n, row in enumerate(reviews, 1)], {}, [])
         head.last_lesson += len(reviews)
         head.spam += (spam := sum(row.spam for row in reviews))
         head.ham += len(reviews) - spam
@@ -112,7 +112,8 @@ def _review(chance, verdict, spam):
         "learnt": verdict.at + 60,
         "received": verdict.at,
         "score_before": verdict.score / 3,
-        "strength": 1.0,
+        "credence": 1,
+        "filtered": True,
     }
     known |= {"source": str(source), "surprising": False, "standing": "live", "changed": 0}
     return source and LessonRow(**dict.fromkeys(LessonRow._fields) | known)

@@ -1,5 +1,6 @@
 """The streams of real mail that every part measures on."""
 
+import email
 import functools
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from nbmilter.evaluate.online import FULL_FEEDBACK, Feedback, Run, run_online
 from nbmilter.evaluate.stream import Labelled, from_index
 from tests.rig.cache import Unavailable
 from tests.rig.corpora import corpus
+
+_SHOWN = ("from", "subject", "mime-version", "content-type", "content-transfer-encoding")
 
 
 @dataclass(frozen=True)
@@ -68,3 +71,11 @@ def trained(lessons: list[Labelled]) -> Engine:
 def tried(engine: Engine, messages: list[Labelled]) -> Run:
     """Score without teaching."""
     return Run.of([(message, engine.check(message.read())) for message in messages])
+
+
+def without_route(raw: bytes) -> bytes:
+    """The classes come from different servers, whose header fields alone would tell them apart."""
+    message = email.message_from_bytes(raw)
+    for name in {name.lower() for name in message} - set(_SHOWN):
+        del message[name]
+    return message.as_bytes(policy=message.policy.clone(max_line_length=None))

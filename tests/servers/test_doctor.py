@@ -97,7 +97,7 @@ def test_site_that_was_never_connected(tmp_path):
         done = site.run("doctor", status=1)
         assert "connect.sh" in faults(site)["postfix"]
         assert "systemctl start nbmilter" in done.stdout
-        assert "tags nothing until it has 50 of each" in done.stdout
+        assert "it takes 50 good messages and 5 spam" in done.stdout
         assert not (tmp_path / "data").exists()
 
 

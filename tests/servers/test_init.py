@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 
 from nbmilter.config import load
-from nbmilter.engine.verdict import ENOUGH_LESSONS
 from nbmilter.store import Store
 from nbmilter.users.addresses import Users
 from tests.rig.daemon import Daemon
@@ -38,7 +37,7 @@ def test_from_plain_servers_with_mail_in_them_to_spam_in_junk_and_back():
         assert site.settings_of_servers() == before
         site.script("connect.sh")
         with closing(Store.open(load(site.config))) as store:
-            site.dovecot.wait_for(lambda: store.ledger.head().spam >= ENOUGH_LESSONS, "the first sync")
+            site.dovecot.wait_for(lambda: store.ledger.head().calibration.trained, "the first sync")
         site.systemctl("restart")  # the new workers have those lessons for certain
         assert [lands_in(site, spam(1)), lands_in(site, ham(1))] == ["Junk", "INBOX"]
 

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 
 import msgspec
 import numpy as np
@@ -71,21 +72,22 @@ def test_anyones_correction_outvotes_having_read_a_message(engine):
 @pytest.mark.parametrize("count", [1, 80])
 def test_forgetting_restores_every_score_exactly_in_other_processes_too(engine, settings, count):
     with Engine(settings) as follower:
-        before = scores(engine, ANN)
-        engine.learn_all(Lesson(odd(n), True, source=Source.FOLDER, user=ANN) for n in range(count))
+        before, since = scores(engine, ANN), time.time()
+        engine.learn_all(Lesson(odd(n), True) for n in range(count))
         follower.refresh()
         assert scores(follower, ANN) == scores(engine, ANN) != before
-        assert len(engine.forget(user=ANN)) == count
+        assert len(engine.forget(since=since)) == count
         follower.refresh()
         assert scores(follower, ANN) == scores(engine, ANN) == before
 
 
 def test_lessons_that_built_on_forgotten_ones_are_weighed_again(engine):
-    engine.learn_all(Lesson(odd(n), True, ANN, Source.FOLDER) for n in range(12))
+    engine.learn_all(Lesson(odd(n), True) for n in range(12))
     engine.learn(odd(99), spam=True)
-    with_anns = live(engine)[-1].score_before
-    engine.forget(user=ANN)
-    assert live(engine)[-1].score_before != with_anns
+    last = [live(engine)[-1].id]
+    with_those = [step.weight for step in engine.store.ledger.own_steps(last)]
+    engine.forget(odd(n) for n in range(12))
+    assert [step.weight for step in engine.store.ledger.own_steps(last)] != with_those
     assert repair.faults(engine.store, engine.settings) == []
 
 
@@ -257,15 +259,16 @@ def test_newer_features_are_relearnt_from_the_extracts_by_themselves(engine, set
         assert repair.faults(upgraded.store, settings) == []
 
 
-def test_old_lessons_expire_down_to_a_floor_and_corrections_last_longest(settings):
+def test_old_spam_expires_down_to_a_floor_and_corrections_last_longest(settings, monkeypatch):
+    monkeypatch.setattr(expiry, "FLOOR", 60)
     settings = msgspec.structs.replace(settings, keep=Retention(lesson_days=30))
     with Engine(settings, clock=lambda: DAY) as engine:
         engine.learn(spam(1), spam=True, user=ANN)
-        engine.learn_all(Lesson(raw, is_spam) for raw, is_spam in lessons(expiry.FLOOR + 40))
+        engine.learn_all(Lesson(raw, is_spam) for raw, is_spam in lessons(200))
         engine.upkeep(now=20 * DAY)
-        assert len(live(engine)) == 2 * (expiry.FLOOR + 40) + 1
-        engine.upkeep(now=40 * DAY)
-        assert len(live(engine)) == 2 * expiry.FLOOR
+        assert len(live(engine)) == 401
+        engine.upkeep(now=53 * DAY)
+        assert sum(row.spam for row in live(engine)) == 60
         assert live(engine)[0].owner == ANN
         assert [engine.check(raw).label for raw in (ham(2), spam(2))] == ["ham", "spam"]
         assert repair.faults(engine.store, settings) == []

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any, NamedTuple
 
+from nbmilter.bayes.personal import OriginKeys, sketch
 from nbmilter.engine.reading import Reading
 from nbmilter.store.lessons.ledger import LessonRow, Rank, Standing
 
@@ -35,6 +37,37 @@ class Lesson:
     user: str = ""  # "" is the site's admin
     source: Source = Source.COMMAND
     received: float | None = None  # when the message arrived, if that is known
+
+
+class PreparedLesson(NamedTuple):
+    """A lesson with the slow work done, small enough to pass between processes."""
+
+    identity: str
+    packed: bytes  # its extract
+    features: Any
+    origin_keys: OriginKeys
+    server: int | None
+    filtered: bool
+    sketch: bytes | None
+    spam: bool
+    owner: str
+    source: Source
+    received: float | None
+    ours: bool
+
+    @classmethod
+    def of(cls, lesson: Lesson, reading: Reading, owner: str) -> "PreparedLesson":
+        spam, extract = bool(lesson.spam), reading.extract
+        return cls(
+            *(reading.identity, extract.pack(), reading.features, reading.origin_keys, reading.server),
+            filtered=reading.filtered,
+            sketch=sketch(extract.text) if spam else None,
+            spam=spam,
+            owner=owner,
+            source=lesson.source,
+            received=lesson.received,
+            ours=reading.ours,
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,180 +1,135 @@
-"""Puts lessons into the ledger and the counts, and takes them out again."""
+"""Puts lessons into the ledger, and takes them out again."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import cycle
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
 
-from nbmilter.bayes.personal import OriginKeys, sketch
-from nbmilter.bayes.training import Trainer
-from nbmilter.engine.learning.lesson import Lesson, Outcome, Result, Source, rank_of, weigh_against
-from nbmilter.engine.learning.pool import LedgerPool
-from nbmilter.engine.learning.revision import Revision, revise
-from nbmilter.engine.learning.trust import WEAK, Trust, is_surprising
-from nbmilter.engine.reading import Reading
-from nbmilter.engine.replica import STEPS_PER_CHECKPOINT, Replica
-from nbmilter.engine.verdict import ENOUGH_LESSONS
-from nbmilter.message.extract import Extract
-from nbmilter.store import Store
-from nbmilter.store.lessons.ledger import LessonRow, Rank, Standing
+from nbmilter.bayes.pool import POOL_SIZE
+from nbmilter.engine.learning.coach import Coach
+from nbmilter.engine.learning.lesson import Outcome, PreparedLesson, Result, Source, rank_of, weigh_against
+from nbmilter.engine.learning.revision import Revision
+from nbmilter.engine.learning.trust import Trust, is_surprising
+from nbmilter.store.lessons.ledger import Credence, Ledger, LessonRow, Standing
+from nbmilter.store.lessons.sender_history import SenderHistory
+from nbmilter.store.selection import Selection
 
-# Forgetting no more than this leaves the other lessons' weights as they are.
-_FEW_STEPS = 10
-_SMALL_SHARE = 0.02
-
-
-class PreparedLesson(NamedTuple):
-    """A lesson with the slow work done, small enough to pass between processes."""
-
-    identity: str
-    extract: Extract
-    features: Any
-    origin_keys: OriginKeys
-    spam: bool
-    owner: str
-    source: Source
-    received: float | None
-    ours: bool
-
-    @classmethod
-    def of(cls, lesson: Lesson, reading: Reading, owner: str) -> "PreparedLesson":
-        origin_keys = (
-            reading.origin_keys if owner or not lesson.spam else OriginKeys()
-        )  # nothing reads the admin's spam keys
-        return cls(
-            reading.identity,
-            reading.extract,
-            reading.features,
-            origin_keys,
-            bool(lesson.spam),
-            owner,
-            lesson.source,
-            lesson.received,
-            reading.ours,
-        )
+_SMALL_SHARE = 0.02  # forgetting no more of the steps than this leaves the other lessons' weights as they are
 
 
 class Teacher:
-    def __init__(self, store: Store, replica: Replica, clock: Callable[[], float]) -> None:
-        self._store = store
-        self._replica = replica
+    def __init__(
+        self, ledger: Ledger, history: SenderHistory, coach: Coach, clock: Callable[[], float]
+    ) -> None:
+        self._ledger = ledger
+        self._history = history
+        self._coach = coach
         self._clock = clock
-        self._pool = LedgerPool(store.ledger, replica)
 
-    @contextmanager
-    def revising(self, *, more: bool = False) -> Iterator[Revision]:
-        """Open a revision that keeps the pool in step. `more` says that this bulk goes on."""
-        with self._replica.lock:
-            with revise(self._store, self._replica) as revision:
-                self._pool.open(revision)
-                yield revision
-                if not more:
-                    self._pool.release()
-                self._pool.save(revision)
-            self._pool.committed(revision)
-
-    def teach(self, batch: Sequence[PreparedLesson], *, more: bool) -> list[Result]:
-        """Teach the batch in one transaction."""
-        with self.revising(more=more) as revision:
+    def teach(self, batch: Sequence[PreparedLesson], first: int, *, more: bool) -> list[Result]:
+        """Teach the batch in one transaction. It is part of a bulk from lesson `first`, and `more` follow."""
+        with self._coach.revising() as revision:
             earlier = defaultdict(list)
-            for row in self._store.ledger.about([prepared.identity for prepared in batch]):
+            for row in self._ledger.about([lesson.identity for lesson in batch]):
                 earlier[row.message].append(row)
-            trust = Trust(self._store.sender_history, self._clock(), revision)
-            return [self._teach(revision, prepared, earlier[prepared.identity], trust) for prepared in batch]
+            trust, results = Trust(self._history, revision), []
+            for lesson in batch:
+                results.append(self._teach(revision, lesson, earlier[lesson.identity], trust))
+            if self._coach.is_due(revision) and not (more and revision.head.calibration.trained):
+                self._coach.review(revision, first)
+        return results
 
-    def settle(self, revision: Revision, first: int = 0) -> None:
-        """Rehearse the whole pool. Forgetting the lessons from `first` on undoes all of it."""
-        own = [lesson for ids in self._pool.ids.values() for lesson in ids if lesson >= first]
-        if not own:
-            return
-        steps = self._trainer().settle(revision.taught)
-        for step, cause in zip(steps, cycle(own)):
-            revision.add_step(step, step.lesson if step.lesson >= first else cause)
-        self._pool.used(step.lesson for step in steps)
-        revision.recalibrate = True
-
-    def retire(self, revision: Revision, lessons: Sequence[LessonRow], standing: Standing) -> None:
-        self._pool.save(revision)
-        revision.retire(lessons, standing)
-        for lesson in lessons:
-            self._pool.discard(lesson.id)
-
-    def forget(self, revision: Revision, lessons: Sequence[LessonRow]) -> None:
-        """Take out what the lessons put in, and erase their extracts.
+    def forget(self, selection: Selection, messages: list[str] | None = None) -> list[LessonRow]:
+        """Take out what the lessons put in, bring back what they displaced, and erase their extracts.
 
         Later lessons were weighed against them, often to make up for them. If much goes, what is left
         would be out of balance, so it is weighed again.
         """
-        ledger = self._store.ledger
-        going = ledger.steps_of([lesson.id for lesson in lessons])
-        much = len(going) > _FEW_STEPS and len(going) > _SMALL_SHARE * ledger.count_steps()
-        reweigh = much and ledger.count_steps(start=going[0].position) > len(going)
-        self.retire(revision, lessons, Standing.FORGOTTEN)
-        if reweigh:
-            self._pool.release()
-            self._pool.save(revision)
-            revision.teach_afresh()
-        self.checkpoint(revision)
+        ledger, coach = self._ledger, self._coach
+        with coach.revising() as revision:
+            lessons = ledger.select(selection, messages)
+            revision.set_standing(ledger.select(selection, messages, Standing.REPLACED), Standing.FORGOTTEN)
+            if not lessons:
+                return []
+            going = ledger.steps_of([lesson.id for lesson in lessons])
+            much = len(going) > _SMALL_SHARE * ledger.count_steps()
+            reteach = much and ledger.count_steps(start=going[0].position) > len(going)
+            revision.set_standing(lessons, Standing.FORGOTTEN)
+            if reteach := self._bring_back(revision, lessons) or reteach:
+                coach.reteach(revision)
+            else:
+                coach.load()
+                coach.measure(revision)
+            revision.checkpoint(reload=reteach)
+        return lessons
 
-    def checkpoint(self, revision: Revision) -> None:
-        self._pool.release()
-        self._pool.save(revision)
-        revision.checkpoint()
-        self._pool.load()
-
-    def checkpoint_if_due(self) -> None:
-        """Keep start-up quick, by bounding the steps that it has to replay."""
-        head = self._replica.head
-        if head.position - head.checkpointed > STEPS_PER_CHECKPOINT:
-            with self.revising() as revision:
-                self.checkpoint(revision)
-
-    def _trainer(self) -> Trainer[Any]:
-        return Trainer(self._replica.model.classifier, self._pool)
+    def _bring_back(self, revision: Revision, forgotten: Sequence[LessonRow]) -> bool:
+        """Revive the lessons that nothing stands against any more. Return whether there were any."""
+        others = defaultdict(list)
+        for row in sorted(self._ledger.about(list({lesson.message for lesson in forgotten})), reverse=True):
+            others[row.message].append(row)
+        revived = []
+        for lesson in forgotten:
+            rows = others.pop(lesson.message, [])
+            live = [row for row in rows if row.standing == Standing.LIVE]
+            for row in (row for row in rows if row.standing == Standing.REPLACED):
+                if weigh_against(live, row.owner, row.spam, Source(row.source)) == (Outcome.LEARNT, []):
+                    live.append(row._replace(standing=Standing.LIVE))
+                    revived.append(row)
+                    if packed := self._ledger.extract(lesson.id):  # it is of the same message
+                        revision.add_extract(row.id, packed)
+        revision.set_standing(revived, Standing.LIVE)
+        return bool(revived)
 
     def _teach(
-        self, revision: Revision, prepared: PreparedLesson, earlier: list[LessonRow], trust: Trust
+        self, revision: Revision, lesson: PreparedLesson, earlier: list[LessonRow], trust: Trust
     ) -> Result:
         """Teach one lesson, and bring `earlier` up to date for a later one about the same message."""
-        identity, extract, features, origin_keys, spam, owner, source, received, ours = prepared
-        outcome, displaced = (Outcome.OVERRULED, []) if ours else weigh_against(earlier, owner, spam, source)
+        owner, spam, calibration, coach = lesson.owner, lesson.spam, revision.head.calibration, self._coach
+        outcome, displaced = weigh_against(earlier, owner, spam, lesson.source)
+        if lesson.ours:
+            outcome, displaced = Outcome.OVERRULED, []
+        was_good = spam and any(not row.spam and row.rank for row in displaced)
         if displaced:
-            self.retire(revision, displaced, Standing.REPLACED)
+            coach.retire(revision, displaced, Standing.REPLACED)
             earlier[:] = [row for row in earlier if row not in displaced]
-        score_before = self._replica.model.classifier.score(features)
-        score = self._replica.calibration.log_odds(score_before)
-        result = Result(outcome, spam, score, trained=min(revision.taught) >= ENOUGH_LESSONS)
+        raw = revision.model.raw_score(lesson.features)
+        result = Result(outcome, spam, calibration.log_odds(raw), calibration.trained)
+        if outcome is Outcome.KNOWN:
+            self._regain(revision, max(row for row in earlier if row.owner == owner), lesson)
         if outcome in (Outcome.KNOWN, Outcome.OVERRULED):
             return result
 
-        rank, now, lesson = rank_of(source, owner), self._clock(), revision.next_id()
-        surprising = is_surprising(score, spam, revision.taught)
-        strength = trust.strength(owner, identity, spam, surprising)
-        if rank is Rank.WEAK:
-            # People open phishing too. Learnt as ham against the evidence, missed spam would breed more.
-            doubted = not spam and result.trained and max(score_before, score) > 0
-            strength = 0.0 if doubted else min(strength, WEAK)
-        steps = (
-            self._trainer().teach(lesson, features, spam, revision.taught, strength, score_before)
-            if strength
-            else []
-        )
-        for step in steps:
-            revision.add_step(step, cause=lesson)
-        if strength >= 1:
-            self._pool.admit(lesson, spam, extract, features)
-        elif steps:
-            self._pool.keep(lesson, extract)
-        self._pool.used(step.lesson for step in steps)
-
+        now, head = self._clock(), revision.head
+        head.last_lesson += 1
+        surprising = was_good or is_surprising(raw, spam, lesson.origin_keys.sender, calibration, coach.pool)
         row = LessonRow(
-            *(lesson, owner, identity, spam, source.value, rank.value, now, received or now),
-            *(score_before, surprising, strength, *origin_keys),
-            sketch=sketch(extract.text) if spam and rank is Rank.CORRECTION else None,
+            head.last_lesson,
+            *(owner, lesson.identity, spam, lesson.source.value, rank_of(lesson.source, owner).value),
+            *(now, lesson.received or now, raw, surprising, Credence.WAITING.value),
+            *lesson.origin_keys,
+            server=lesson.server,
+            filtered=lesson.filtered,
+            sketch=lesson.sketch,
             standing=Standing.LIVE.value,
-            changed=revision.head.position,
+            changed=head.position,
         )
+        credence, borne_out = trust.judge(row, coach.pool)
+        row = row._replace(credence=credence.value)
         revision.add_lesson(row)
+        revision.add_extract(row.id, lesson.packed)
         earlier.append(row)
+        if row.counts:
+            coach.train(revision, row, lesson.features)
+        if borne_out := [other for other in borne_out if other.credence == Credence.WAITING]:
+            self._ledger.set_credence([other.id for other in borne_out], Credence.BORNE_OUT, head.position)
+            for other in borne_out:
+                coach.train(revision, other._replace(credence=Credence.BORNE_OUT), cause=row.id)
         return result
+
+    def _regain(self, revision: Revision, row: LessonRow, lesson: PreparedLesson) -> None:
+        """Format 1 kept no text of most read mail. While the pool has room, we take it when we can."""
+        if row.counts and len(self._coach.pool.by_class[lesson.spam]) < POOL_SIZE:
+            revision.flush()
+            if not self._ledger.extract(row.id):
+                revision.add_extract(row.id, lesson.packed)
+                self._ledger.set_credence([row.id], Credence(row.credence), revision.head.position)
+                self._coach.train(revision, row)

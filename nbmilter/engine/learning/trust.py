@@ -1,58 +1,69 @@
-"""The cap on what one user can do to the site's model.
+"""Whether a user's lesson may move the site's model. Their own layer follows them in any case.
 
-Everyone may contradict the model now and then: that is how it learns of a new campaign. A user who does
-so most of the time stops moving it until they no longer do. Their own layer still follows them.
+A lesson against the evidence waits until it is borne out: by another person, or by its user's record.
 """
 
 from collections import deque
 
+from nbmilter.bayes.calibration import Calibration
+from nbmilter.bayes.personal import alike
+from nbmilter.bayes.pool import Pool
 from nbmilter.engine.learning.revision import Revision
+from nbmilter.store.lessons.ledger import Credence, LessonRow, Rank
 from nbmilter.store.lessons.sender_history import SenderHistory
 
-_CONTRADICTION = 0.5  # log-odds against the label
-_FIRST_OPINION = 10  # lessons of each class before the model's view is worth comparing with
-_FREE_SURPRISES = 8
-_SURPRISING_SHARE = 0.4
-_WINDOW_SECONDS = 30 * 86400
-_WINDOW_LESSONS = 200
-# Someone whose good mail is in a language that the site knows only from spam contradicts it honestly.
-# So one ham lesson in this many still gets through, weakly, until the model agrees with them.
-_TRICKLE = 8
-WEAK = 0.5  # the strength of a lesson that counts but is never rehearsed
+# A record is a user's newest lessons with one label. It is short, so that volume buys no trust.
+_RECORD = 20
+_EXCUSED = 0.1  # so much of a record may be against the evidence, and still count
+_DISCREDITED = _RECORD / 2  # with this many such lessons, none of the user's with that label count
+_WITNESSES = 500  # other people's newest lessons against the evidence, among which agreement is sought
 
 
-def is_surprising(score: float, spam: bool, taught: tuple[int, int]) -> bool:
-    return min(taught) >= _FIRST_OPINION and (-score if spam else score) > _CONTRADICTION
+def is_surprising(raw: float, spam: bool, sender: int | None, calibration: Calibration, pool: Pool) -> bool:
+    """Spam that is like good mail or is from a good sender; a stranger's ham that leans to spam."""
+    if pool.is_good_sender(sender, counting=not spam):
+        return spam
+    if calibration.threshold is None or calibration.usual is None:
+        return False
+    return raw < calibration.usual if spam else raw > min(calibration.threshold, 0)
 
 
 class Trust:
-    """Tracks users through one revision of the ledger."""
+    """Follows users through one revision of the ledger."""
 
-    def __init__(self, sender_history: SenderHistory, now: float, revision: Revision) -> None:
-        self._sender_history = sender_history
-        self._since = now - _WINDOW_SECONDS
+    def __init__(self, history: SenderHistory, revision: Revision) -> None:
+        self._history = history
         self._revision = revision
-        self._records: dict[str, deque[bool]] = {}
-        self._majority: dict[str, bool] = {}
+        self._records: dict[tuple[str, bool], deque[bool]] = {}
 
-    def strength(self, owner: str, message: str, spam: bool, surprising: bool) -> float:
-        """Count a lesson, and say how far it may move the site's model."""
-        if not owner:
-            return 1.0
-        if owner not in self._records:
-            past = self._sender_history.surprises(owner, _WINDOW_LESSONS)
-            self._records[owner] = deque(
-                (bool(was) for at, was in past if at >= self._since), _WINDOW_LESSONS
-            )
-        record = self._records[owner]
-        record.append(surprising)
-        if sum(record) <= _FREE_SURPRISES + _SURPRISING_SHARE * len(record) or self._is_the_site(owner):
-            return 1.0
-        return WEAK if not spam and int(message, 16) % _TRICKLE == 0 else 0.0
+    def judge(self, row: LessonRow, pool: Pool) -> tuple[Credence, list[LessonRow]]:
+        """Return a new lesson's credence, and the earlier lessons that it bears out."""
+        key = row.owner, row.spam
+        if key not in self._records:
+            self._records[key] = deque(self._history.surprises(*key, _RECORD), _RECORD)
+        record = self._records[key]
+        record.append(row.surprising)
+        if row.rank == Rank.WEAK:  # reading claims nothing, and the trainer has its own doubts of it
+            return Credence.COUNTED, []
+        credible = not row.owner or sum(record) < _DISCREDITED
+        # That two people are tired of a sender says nothing against those who keep the sender's mail.
+        disputed = row.spam and pool.is_good_sender(row.sender_mark)
+        if credible and not disputed and (agreeing := self._agreeing(row)):
+            return Credence.BORNE_OUT, agreeing
+        excused = credible and (not row.surprising or sum(record) <= _EXCUSED * len(record))
+        if excused or not row.owner:
+            return Credence.COUNTED, []
+        self._revision.flush()
+        return Credence.COUNTED if self._history.is_only_user(row.owner) else Credence.WAITING, []
 
-    def _is_the_site(self, owner: str) -> bool:
-        """With nearly all the lessons, a user has nobody else's model to spoil."""
-        if owner not in self._majority:
-            self._revision.flush()
-            self._majority[owner] = self._sender_history.lessons(owner) >= 0.9 * sum(self._revision.taught)
-        return self._majority[owner]
+    def _agreeing(self, row: LessonRow) -> list[LessonRow]:
+        if (row.score_before > 0) == row.spam and not row.surprising:  # the model needs no persuading
+            return []
+        self._revision.flush()
+        return [
+            other
+            for other in self._history.against_the_evidence(row.spam, but=row.owner, most=_WITNESSES)
+            if other.message == row.message
+            or (row.sender_mark and other.sender_mark == row.sender_mark)
+            or alike(row.sketch, other.sketch or b"")
+        ]

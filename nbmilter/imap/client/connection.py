@@ -19,7 +19,14 @@ from imapclient.response_parser import parse_response
 
 from nbmilter.errors import SettingsError
 from nbmilter.imap.client.accounts import Account, ImapServer
-from nbmilter.imap.client.mailbox import FolderError, ImapError, RefusedLoginError, ServerError, Stored
+from nbmilter.imap.client.mailbox import (
+    DOWNLOAD_BYTES,
+    FolderError,
+    ImapError,
+    RefusedLoginError,
+    ServerError,
+    Stored,
+)
 from nbmilter.imap.folders import Listed
 from nbmilter.store.sync import Position
 from nbmilter.text import printable
@@ -27,8 +34,6 @@ from nbmilter.text import printable
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 30.0  # Dovecot holds a login back for up to 15 s after failed ones
-# Text comes before attachments, so this is all that the extract and the identity read of real mail.
-DOWNLOAD_BYTES = 256 * 1024
 # RFC 7162 4 asks for command lines under 8,192 bytes.
 _UIDS_PER_COMMAND = 700
 # imaplib refuses a line over 1 MB, so a search covers at most this many UIDs.
@@ -222,8 +227,8 @@ class Connection:
         # "n:*" includes the last message even when its UID is below n.
         return sorted({uid for uid in found if uid >= first})
 
-    def fetch(self, uids: Sequence[int], *, content: bool) -> list[Stored]:
-        items = f"(FLAGS INTERNALDATE BODY.PEEK[]<0.{DOWNLOAD_BYTES}>)" if content else "(FLAGS INTERNALDATE)"
+    def fetch(self, uids: Sequence[int], *, content: bool, most: int = DOWNLOAD_BYTES) -> list[Stored]:
+        items = f"(FLAGS INTERNALDATE BODY.PEEK[]<0.{most}>)" if content else "(FLAGS INTERNALDATE)"
         stored: list[Stored] = []
         for start in range(0, len(uids), _UIDS_PER_COMMAND):
             asked = uids[start : start + _UIDS_PER_COMMAND]

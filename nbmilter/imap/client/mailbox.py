@@ -7,6 +7,9 @@ from nbmilter.errors import NbmilterError
 from nbmilter.imap.folders import Listed
 from nbmilter.store.sync import Position
 
+# Text comes before attachments, so this is all that the extract and the identity read of real mail.
+DOWNLOAD_BYTES = 256 * 1024
+
 
 class ImapError(NbmilterError):
     """One account could not be read."""
@@ -44,5 +47,5 @@ class Mailbox(Protocol):
     def uids(self, first: int, changed_since: int = 0) -> list[int]:
         """List the messages from `first` on that are not deleted, in rising order."""
 
-    def fetch(self, uids: Sequence[int], *, content: bool) -> list[Stored]:
-        """Return those that are still there."""
+    def fetch(self, uids: Sequence[int], *, content: bool, most: int = DOWNLOAD_BYTES) -> list[Stored]:
+        """Return those that are still there, cut to `most` bytes."""

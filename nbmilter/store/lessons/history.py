@@ -20,6 +20,7 @@ class Taught:
     source: str
     kind: str  # weak, ordinary or correction
     standing: str
+    waiting: bool  # to be borne out; until then it changes only its user's verdicts
 
 
 class ExtractSample(NamedTuple):
@@ -29,12 +30,17 @@ class ExtractSample(NamedTuple):
 
 
 _COMPUTED = {
+    "waiting": "CASE credence WHEN 0 THEN 1 ELSE 0 END",
     "label": "CASE spam WHEN 1 THEN 'spam' ELSE 'ham' END",
     "kind": "CASE rank WHEN 0 THEN 'weak' WHEN 1 THEN 'ordinary' ELSE 'correction' END",
 }
 _TAUGHT = (
     f"SELECT {', '.join(_COMPUTED.get(field.name, field.name) for field in fields(Taught))} FROM lessons"
 )
+
+
+def _taught(row: Row) -> Taught:
+    return Taught(*row[:-1], waiting=bool(row[-1]))  # type: ignore[misc]
 
 
 class History:
@@ -58,11 +64,11 @@ class History:
             where.add("standing = 'live'")
         page = "" if limit is None else f"LIMIT {limit:d}"
         rows = self._database.query(f"{_TAUGHT} WHERE {where} ORDER BY id DESC {page}", where.parameters)
-        return [Taught(*row) for row in rows]
+        return [_taught(row) for row in rows]
 
     def about(self, message: str) -> list[Taught]:
         return [
-            Taught(*row)
+            _taught(row)
             for row in self._database.query(f"{_TAUGHT} WHERE message = ? ORDER BY id", (message,))
         ]
 
@@ -97,6 +103,20 @@ class History:
             (*where.parameters, most),
         )
         return [ExtractSample(*row) for row in rows]
+
+    def doubtful_spam(self, period: float, least: int) -> list[Row]:
+        """Return (owner, learnt, surprising) of the spam lessons that count, in the ledger's last period.
+
+        They are by owner and then oldest first, and only of those with at least so many surprising ones.
+        """
+        newest = self._database.value("SELECT learnt FROM lessons ORDER BY id DESC LIMIT 1") or 0
+        recent = "FROM lessons WHERE spam = 1 AND credence > 0 AND standing = 'live' AND learnt > ?"
+        return self._database.query(
+            f"SELECT owner, learnt, surprising {recent} AND owner IN "
+            f"(SELECT owner {recent} AND surprising = 1 GROUP BY owner HAVING count(*) >= ?) "
+            "ORDER BY owner, id",
+            (newest - period, newest - period, least),
+        )
 
     def checkpoint_size(self) -> int:
         return self._database.value("SELECT length(counts) FROM checkpoint") or 0

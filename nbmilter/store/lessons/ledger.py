@@ -4,12 +4,13 @@ At every commit, the checkpoint plus the later steps equals the sum of all steps
 across all hosts, so positions are committed in order and a follower can never skip one.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
+from nbmilter.bayes.calibration import Calibration
 from nbmilter.store.selection import Selection, taught_by
 from nbmilter.store.sql.database import Database, Row, insert, placeholders
 
@@ -26,6 +27,14 @@ class Rank(IntEnum):
     CORRECTION = 2
 
 
+class Credence(IntEnum):
+    """How far the site's model believes a lesson."""
+
+    WAITING = 0
+    COUNTED = 1
+    BORNE_OUT = 2
+
+
 class Standing(StrEnum):
     LIVE = "live"
     REPLACED = "replaced"
@@ -37,15 +46,15 @@ class Standing(StrEnum):
 class Head:
     """The row of the `head` table; see the schema."""
 
-    position: int
-    checkpointed: int
-    horizon: int
-    last_lesson: int
-    ham: int
-    spam: int
-    slope: float | None
-    shift: float | None
-    model: str
+    position: int = 0
+    checkpointed: int = 0
+    horizon: int = 0
+    last_lesson: int = 0
+    ham: int = 0
+    spam: int = 0
+    model: str = ""
+    unreviewed: float = 0.0
+    calibration: Calibration = Calibration()  # noqa: RUF009
 
 
 class LessonRow(NamedTuple):
@@ -61,14 +70,21 @@ class LessonRow(NamedTuple):
     received: float
     score_before: float
     surprising: bool
-    strength: float
+    credence: int
     list_mark: int | None
     sender_mark: int | None
     route_mark: int | None
     verified_mark: int | None
+    server: int | None
+    filtered: bool
     sketch: bytes | None
     standing: str
     changed: int
+
+    @property
+    def counts(self) -> bool:
+        """Whether it may move the site's model."""
+        return self.standing == Standing.LIVE and self.credence != Credence.WAITING
 
 
 class StepRow(NamedTuple):
@@ -79,10 +95,11 @@ class StepRow(NamedTuple):
     weight: tuple[int, ...]
 
 
-_HEAD = [field.name for field in fields(Head)]
-_LESSONS = f"SELECT {', '.join(LessonRow._fields)} FROM lessons"
+_PLAIN = [field.name for field in fields(Head)][:-1]
+_HEAD = [*_PLAIN, *Calibration._fields]
+LESSONS = f"SELECT {', '.join(LessonRow._fields)} FROM lessons"
 _STEPS = f"SELECT {', '.join(StepRow._fields)} FROM steps"
-_REHEARSABLE = "FROM lessons JOIN extracts ON lesson = id WHERE standing = 'live' AND strength >= 1"
+_IDLE = "NOT EXISTS (SELECT 1 FROM steps WHERE steps.lesson = extracts.lesson)"
 
 
 class Ledger:
@@ -94,85 +111,88 @@ class Ledger:
         return self._database.transaction(lock=LOCK)
 
     def head(self) -> Head:
-        return Head(*self._database.query(f"SELECT {', '.join(_HEAD)} FROM head")[0])
+        row = self._database.query(f"SELECT {', '.join(_HEAD)} FROM head")[0]
+        return Head(*row[: len(_PLAIN)], Calibration(*row[len(_PLAIN) :]))  # type: ignore[call-arg]
 
     def set_head(self, head: Head) -> None:
-        self._database.execute(f"UPDATE head SET {' = ?, '.join(_HEAD)} = ?", astuple(head))
+        values = [*(getattr(head, name) for name in _PLAIN), *head.calibration]
+        self._database.execute(f"UPDATE head SET {' = ?, '.join(_HEAD)} = ?", values)
 
     # Lessons
 
-    def add_lessons(self, lessons: Sequence[LessonRow]) -> None:
-        self._database.execute_many(insert("lessons", LessonRow._fields), lessons)
+    def add(
+        self, lessons: Sequence[LessonRow], extracts: Mapping[int, bytes], steps: Sequence[StepRow]
+    ) -> None:
+        for sql, rows in (
+            (insert("lessons", LessonRow._fields), lessons),
+            ("INSERT INTO extracts VALUES (?, ?) ON CONFLICT DO NOTHING", list(extracts.items())),
+            (
+                insert("steps", StepRow._fields),
+                [(*step[:-1], ",".join(map(str, step.weight))) for step in steps],
+            ),
+        ):
+            if rows:
+                self._database.execute_many(sql, rows)
 
     def set_standing(self, ids: Iterable[int], standing: Standing, position: int) -> None:
         self._database.execute_many(
-            "UPDATE lessons SET standing = ?, changed = ?, sketch = NULL WHERE id = ?",
+            "UPDATE lessons SET standing = ?, changed = ? WHERE id = ?",
             [(standing.value, position, lesson) for lesson in ids],
         )
 
-    def set_scores_before(self, scores: dict[int, float]) -> None:
+    def set_credence(self, ids: Iterable[int], credence: Credence, position: int) -> None:
         self._database.execute_many(
-            "UPDATE lessons SET score_before = ? WHERE id = ?",
-            [(score, lesson) for lesson, score in scores.items()],
+            "UPDATE lessons SET credence = ?, changed = ? WHERE id = ?",
+            [(credence.value, position, lesson) for lesson in ids],
         )
 
     def about(self, messages: Sequence[str]) -> list[LessonRow]:
         """Return every lesson about these messages, whoever taught it and whatever became of it."""
-        return [LessonRow(*row) for row in self._among(f"{_LESSONS} WHERE message", messages)]
+        return [LessonRow(*row) for row in self._among(f"{LESSONS} WHERE message", messages)]
 
-    def select(self, selection: Selection, messages: Collection[str] | None = None) -> list[LessonRow]:
-        """Return the selected live lessons, oldest first: about these messages, or about any."""
-        where = taught_by(selection).add("standing = 'live'")
+    def select(
+        self,
+        selection: Selection,
+        messages: Collection[str] | None = None,
+        standing: Standing = Standing.LIVE,
+    ) -> list[LessonRow]:
+        """Return the selected lessons, oldest first: about these messages, or about any."""
+        where = taught_by(selection).add("standing = ?", standing.value)
         if messages is None:
-            rows = self._database.query(f"{_LESSONS} WHERE {where}", where.parameters)
+            rows = self._database.query(f"{LESSONS} WHERE {where}", where.parameters)
         else:
-            sql = f"{_LESSONS} WHERE {where} AND message"
+            sql = f"{LESSONS} WHERE {where} AND message"
             rows = list(self._among(sql, list(set(messages)), *where.parameters))
         return sorted(LessonRow(*row) for row in rows)
 
     def changes(self, since: int, most: int) -> list[LessonRow]:
         """Return up to `most` lessons that were added or retired after a position."""
-        rows = self._database.query(f"{_LESSONS} WHERE changed > ? ORDER BY changed LIMIT ?", (since, most))
+        rows = self._database.query(f"{LESSONS} WHERE changed > ? ORDER BY changed LIMIT ?", (since, most))
         return sorted(LessonRow(*row) for row in rows)
 
-    def newest(self, skip: int, most: int) -> list[Row]:
-        """Return (id, score_before, spam, rank, strength) of the newest live lessons, oldest first."""
-        return self._database.query(
-            "SELECT id, score_before, spam, rank, strength FROM lessons WHERE standing = 'live' "
-            "ORDER BY id DESC LIMIT ? OFFSET ?",
-            (most, skip),
-        )[::-1]
-
-    def pool(self, spam: bool, size: int) -> list[int]:
-        """Return the ids of the newest lessons of a class that can be rehearsed, oldest first."""
+    def pool(self, spam: bool, size: int) -> list[LessonRow]:
+        """Return the newest lessons of a class that can be rehearsed, oldest first."""
         rows = self._database.query(
-            f"SELECT id {_REHEARSABLE} AND spam = ? ORDER BY lesson DESC LIMIT ?", (spam, size)
+            f"{LESSONS} JOIN extracts ON lesson = id WHERE standing = 'live' AND credence > 0 AND spam = ? "
+            "ORDER BY lesson DESC LIMIT ?",
+            (spam, size),
         )
-        return [lesson for (lesson,) in reversed(rows)]
+        return [LessonRow(*row) for row in reversed(rows)]
 
-    def oldest(
-        self, spam: bool, before: float, corrections_before: float, most: int, *, spare: int
-    ) -> list[LessonRow]:
-        """Return the oldest live lessons of a class from before the given times, corrections last.
+    def older_than(self, spam: bool, now: float, life: float, most: int) -> list[LessonRow]:
+        """Return the oldest lessons of a class whose time is up, corrections last.
 
-        The `spare` ham lessons that looked most like spam are left out.
+        Theirs is twice `life`. That of any other lies between once and twice `life`, scattered by its id.
         """
         rows = self._database.query(
-            f"{_LESSONS} WHERE standing = 'live' AND spam = ? "
-            "AND learnt < CASE WHEN rank = 2 THEN ? ELSE ? END AND id NOT IN ("
-            " SELECT id FROM lessons WHERE standing = 'live' AND spam = 0 AND strength > 0"
-            " ORDER BY score_before DESC, id DESC LIMIT ?) ORDER BY rank / 2, id LIMIT ?",
-            (spam, corrections_before, before, 0 if spam else spare, most),
+            f"{LESSONS} WHERE standing = 'live' AND spam = ? "
+            "AND learnt < ? - ? * CASE WHEN rank = 2 THEN 2 ELSE 1 + id * 61 % 100 / 100.0 END "
+            "ORDER BY rank / 2, id LIMIT ?",
+            (spam, now, life, most),
         )
         return [LessonRow(*row) for row in rows]
 
     # Extracts and steps
-
-    def add_extracts(self, packed: dict[int, bytes]) -> None:
-        self._database.execute_many(
-            "INSERT INTO extracts SELECT id, ? FROM lessons WHERE id = ? AND standing = 'live'",
-            [(blob, lesson) for lesson, blob in packed.items()],
-        )
 
     def extract(self, lesson: int) -> bytes | None:
         packed: bytes | None = self._database.value("SELECT packed FROM extracts WHERE lesson = ?", (lesson,))
@@ -182,14 +202,11 @@ class Ledger:
         """Return the ids of the lessons that still have their extract."""
         return {lesson for (lesson,) in self._database.query("SELECT lesson FROM extracts")}
 
-    def erase_extracts(self, lessons: Iterable[int]) -> None:
-        self._database.execute_many("DELETE FROM extracts WHERE lesson = ?", [(each,) for each in lessons])
-
-    def add_steps(self, steps: Iterable[StepRow]) -> None:
-        self._database.execute_many(
-            insert("steps", StepRow._fields),
-            [(*step[:-1], ",".join(map(str, step.weight))) for step in steps],
-        )
+    def erase_extracts(self, lessons: Sequence[int], *, idle: bool = False) -> None:
+        """With `idle`, only of those that never moved the model."""
+        if lessons:
+            sql = f"DELETE FROM extracts WHERE lesson = ? {f'AND {_IDLE}' if idle else ''}"
+            self._database.execute_many(sql, [(each,) for each in lessons])
 
     def steps(self, since: int = 0) -> list[StepRow]:
         return [
@@ -200,13 +217,12 @@ class Ledger:
     def count_steps(self, start: int = 0) -> int:
         return int(self._database.value("SELECT count(*) FROM steps WHERE position >= ?", (start,)))
 
+    def own_steps(self, lessons: Sequence[int]) -> list[StepRow]:
+        return [_step(row) for row in self._among(f"{_STEPS} WHERE lesson", lessons)]
+
     def steps_of(self, lessons: Sequence[int]) -> list[StepRow]:
         """Return the steps that counted these lessons, and the rehearsals that they caused."""
-        rows = {
-            *self._among(f"{_STEPS} WHERE lesson", lessons),
-            *self._among(f"{_STEPS} WHERE cause", lessons),
-        }
-        return [_step(row) for row in sorted(rows)]
+        return sorted({*self.own_steps(lessons), *map(_step, self._among(f"{_STEPS} WHERE cause", lessons))})
 
     def clear_steps(self) -> None:
         self._database.execute("DELETE FROM steps")
@@ -232,13 +248,13 @@ class Ledger:
             run(f"DELETE FROM steps WHERE {key} IN {retired}", (since,)) for key in ("lesson", "cause")
         )
         run(f"DELETE FROM extracts WHERE lesson IN {retired}", (since,))
+        run("UPDATE lessons SET sketch = NULL WHERE changed > ? AND standing <> 'live'", (since,))
         return erased + run("DELETE FROM lessons WHERE changed > ? AND standing = 'expired'", (since,)) > 0
 
     def erase_idle_extracts(self, spam: bool, before: int) -> None:
         """Erase the extracts of lessons that have left the pool without ever moving the model."""
         self._database.execute(
-            "DELETE FROM extracts WHERE lesson < ? "
-            "AND NOT EXISTS (SELECT 1 FROM steps WHERE steps.lesson = extracts.lesson) "
+            f"DELETE FROM extracts WHERE lesson < ? AND {_IDLE} "
             "AND (SELECT spam FROM lessons WHERE id = extracts.lesson) = ?",
             (before, spam),
         )

@@ -1,5 +1,6 @@
 """What the ledger says about one user or one sender."""
 
+from nbmilter.store.lessons.ledger import LESSONS, LessonRow
 from nbmilter.store.sql.database import Database, Row
 
 
@@ -26,19 +27,35 @@ class SenderHistory:
         )
         return dict(rows)
 
-    def surprises(self, owner: str, most: int) -> list[Row]:
-        """Return (learnt, surprising) of the user's newest live lessons, oldest first."""
-        return self._database.query(
-            "SELECT learnt, surprising FROM lessons WHERE owner = ? AND standing = 'live' "
+    def surprises(self, owner: str, spam: bool, most: int) -> list[bool]:
+        """Say of the user's newest lessons with a label, oldest first, which were against the evidence."""
+        rows = self._database.query(
+            "SELECT surprising FROM lessons WHERE owner = ? AND spam = ? AND standing = 'live' "
             "ORDER BY id DESC LIMIT ?",
-            (owner, most),
-        )[::-1]
+            (owner, spam, most),
+        )
+        return [bool(surprising) for (surprising,) in reversed(rows)]
 
-    def lessons(self, owner: str) -> int:
-        return int(
+    def against_the_evidence(self, spam: bool, *, but: str, most: int) -> list[LessonRow]:
+        """Return other people's newest such lessons with a label, as far as they can still be taught."""
+        rows = self._database.query(
+            f"{LESSONS} WHERE surprising = 1 AND spam = ? AND owner <> ? AND rank > 0 AND standing = 'live' "
+            "AND EXISTS (SELECT 1 FROM extracts WHERE lesson = id) ORDER BY id DESC LIMIT ?",
+            (spam, but, most),
+        )
+        return [LessonRow(*row) for row in rows]
+
+    def is_only_user(self, owner: str) -> bool:
+        """The admin's lessons may be for users whom we do not know, unless the mailboxes are synced."""
+        synced = {
+            name for (name,) in self._database.query("SELECT DISTINCT owner FROM sync_accounts LIMIT 2")
+        }
+        others = ("owner > ?", "owner < ? AND owner > ''" if synced else "owner < ?")
+        return synced <= {owner} and not any(
             self._database.value(
-                "SELECT count(*) FROM lessons WHERE owner = ? AND standing = 'live'", (owner,)
+                f"SELECT 1 FROM lessons WHERE {other} AND standing = 'live' LIMIT 1", (owner,)
             )
+            for other in others
         )
 
     def has_taught(self, owner: str) -> bool:

@@ -61,7 +61,18 @@ class _Figures:
         lessons.add_metric(["spam"], model.spam)
         yield lessons
 
+        alarms = GaugeMetricFamily(
+            "nbmilter_model_alarm",
+            "1 for each teacher whose lessons put good mail at risk.",
+            labels=["teacher"],
+        )
+        for alarm in model.alarms:
+            alarms.add_metric(["unknown" if alarm.teacher is None else alarm.teacher or "admin"], 1)
+        yield alarms
+
         for name, value, meaning in (
+            ("model_alarms", len(model.alarms), "Alarms about the model; `nbmilter stats` tells the remedy."),
+            ("ham_at_risk_ratio", model.at_risk, "The share of known good mail that scores as spam does."),
             ("trained", not model.missing, "1 once there are enough lessons to tag mail."),
             (
                 "week_ham",

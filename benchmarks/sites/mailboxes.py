@@ -60,7 +60,7 @@ class MemoryMailbox:
             uid for uid, each in self._open.messages.items() if uid >= first and each.modseq > changed_since
         ]
 
-    def fetch(self, uids, *, content):
+    def fetch(self, uids, *, content, most=None):
         messages = filter(None, map(self._open.messages.get, uids))
         return [
             Stored(each.uid, each.flags, each.received, each.raw if content else b"") for each in messages

@@ -1,0 +1,1 @@
+"""Whole sites over a year, through the real IMAP rules."""
