@@ -22,6 +22,7 @@ PARTS = {
     "postfix": ["postfix"],
     "dovecot": ["dovecot-core", "dovecot-imapd", "dovecot-lmtpd", "dovecot-sieve"],
     "postgresql": ["?and(?name(^postgresql-[0-9]+$),?reverse-depends(?exact-name(postgresql)))"],
+    "pgbouncer": ["pgbouncer"],
     "exim": ["exim4-daemon-heavy"],
     "opendkim": ["opendkim"],
     "rspamd": ["rspamd"],
