@@ -43,7 +43,7 @@ def send_test_mail(settings: Settings, recipient: str) -> Finding:
             "fault", _TOPIC, f"It could not be sent to {entrance}: {error}. See the mail server's log."
         )
     deadline = time.monotonic() + _WAIT_SECONDS
-    with closing(Store.open(settings)) as store:
+    with closing(Store.open(settings, create=False)) as store:
         while not (verdicts := store.verdicts.find(message_id, Selection(), 1)):
             if time.monotonic() > deadline:
                 text = f"{message_id} did not reach the filter within {_WAIT_SECONDS:.0f} seconds.{refusal}"
