@@ -13,6 +13,7 @@ import sys
 import threading
 from contextlib import suppress
 
+from nbmilter.message.headers import header_end
 from nbmilter.text import printable
 
 TRACER_FIELD = "X-Nbmilter-Tracer"
@@ -31,7 +32,8 @@ def socket_name(name: str) -> str:
 
 def intercept(raw: bytes, outcome: str) -> bool:
     """Return whether the message is a tracer, and if so tell `doctor` the outcome. This does not block."""
-    if not (found := _TRACER.search(raw, 0, _WITHIN)):
+    found = _TRACER.search(raw, 0, _WITHIN)
+    if not found or found.start() >= header_end(raw) - 1:  # a digest or a report may quote one
         return False
     with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as doctor:
         try:

@@ -1,6 +1,7 @@
 """The proxy's dialogue, and what it does to the bytes of a message."""
 
 import re
+import secrets
 import socket
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nbmilter.message.headers import strip_verdicts
+from nbmilter.mta.tracer import socket_name
 from tests.rig.corpora import corpus
 from tests.rig.mail import ham, spam
 from tests.rig.proxied import RELAYING_PLACEMENTS, Proxied, below_our_fields, is_tagged
@@ -284,6 +286,13 @@ def test_a_milters_field_above_postfixs_does_not_hide_the_login(site, above, fil
 def test_a_tracer_for_which_nobody_waits_is_ordinary_mail(site):
     message = spam(21).replace(b"\r\nTo:", b"\r\nX-Nbmilter-Tracer: %s examine\r\nTo:" % (b"0" * 32))
     assert below_our_fields(passed_on(site, message)) == spam(21)
+
+
+def test_mail_that_quotes_a_tracer_is_delivered_while_doctor_waits(site):
+    name = secrets.token_hex(16)
+    digest = ham(22, body=f"Today's mail:\nX-Nbmilter-Tracer: {name}\n")
+    with socket.create_server(socket_name(name), family=socket.AF_UNIX):
+        assert below_our_fields(passed_on(site, digest)) == digest
 
 
 def test_sigterm_lets_an_open_transaction_finish_and_ends_idle_ones(trained_dir):
