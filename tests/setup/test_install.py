@@ -32,6 +32,9 @@ def apply_lines(site):
         ("smtpd_milters = unix:/spamass/spamass.sock", "content-filter", ("spamassassin",), True),
         ("content_filter = spamassassin", "lmtp", ("spamassassin",), False),
         ("content_filter = smtp-amavis:[127.0.0.1]:10024", "lmtp", ("spamassassin",), False),
+        ("content_filter = spamfilter:dummy", "lmtp", ("spamassassin",), False),
+        ("content_filter = scan\nsmtpd_milters = inet:localhost:11332", "lmtp", ("rspamd",), False),
+        ("smtpd_milters = inet:localhost:12301", "lmtp", (), False),  # a common guide's OpenDKIM
         ("content_filter = spamassassin", "milter", (), False),  # which runs before it
         ("smtpd_milters = inet:localhost:11332", "front", (), False),
         ("smtpd_milters = inet:localhost:8891", "lmtp", (), False),

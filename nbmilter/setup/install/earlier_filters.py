@@ -11,7 +11,7 @@ DOOR_CHECKS = "header_checks"  # the name of Postfix's parameter, and of our fil
 # By their usual names and ports. amavis and spampd run SpamAssassin.
 _SIGNS = {
     "rspamd": r"rspam|:11332\b",
-    "spamassassin": r"spamass|\bspam[cp]|amavis|:10024\b",
+    "spamassassin": r"spamass|\bspam|amavis|:10024\b",
     "bogofilter": "bogo",
 }
 _NO_SPAM_FILTER = re.compile(r"clamav|greylist|srs|spf")
@@ -28,10 +28,10 @@ def find_earlier_filters(postfix: PostfixConfig, traits: Placement) -> list[str]
 def guard_the_door(wiring: Wiring, postfix: PostfixConfig, folder: Path) -> None:
     """Have Postfix remove verdicts that come from outside, which a milter such as rspamd leaves in place.
 
-    header_checks run before the milters. A content filter removes them itself, and the mail that it hands
-    back must keep its verdict.
+    header_checks run before the milters. They would also run on what a content filter hands back, which
+    must keep its verdict. Any content filter may be a spam filter, whatever its name.
     """
-    if not _earlier_milters(postfix, wiring.listeners[0].traits) or _named(_content_filters(postfix)):
+    if not _earlier_milters(postfix, wiring.listeners[0].traits) or _content_filters(postfix):
         return
     theirs = postfix.written.get(DOOR_CHECKS, "")
     wiring.main[DOOR_CHECKS] = f"{theirs} regexp:{folder / DOOR_CHECKS}".strip()
@@ -51,7 +51,7 @@ def _content_filters(postfix: PostfixConfig) -> str:
     """What Postfix's settings say of them, as one text."""
     content_filter = postfix.in_force("content_filter")
     service = postfix.services.get(f"{content_filter.partition(':')[0]}/unix", "")
-    return f"{content_filter} {service} {postfix.in_force('smtpd_proxy_filter')}"
+    return f"{content_filter} {service} {postfix.in_force('smtpd_proxy_filter')}".strip()
 
 
 def _named(text: str) -> list[str]:
