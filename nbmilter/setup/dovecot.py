@@ -1,6 +1,7 @@
 """How this machine's Dovecot is set up, as `doveconf` tells it. Nothing here changes it."""
 
 import glob
+import pwd
 import re
 import tempfile
 from dataclasses import dataclass, replace
@@ -73,6 +74,13 @@ class DovecotConfig:
     def system_users(self) -> bool:
         """Whether its only users are those of the operating system, whose logins have no domain."""
         return self._userdb_drivers == {"passwd"}
+
+    @property
+    def refused_accounts(self) -> list[str]:
+        """System accounts to which it will not deliver, such as root and www-data, which get cron's mail."""
+        first = max(int(self["first_valid_uid"] or 0), 1)
+        names = {account.pw_name for account in pwd.getpwall() if account.pw_uid < first}
+        return sorted(filter(re.compile(r"[\w.-]+").fullmatch, names))
 
     @property
     def static_users(self) -> bool:

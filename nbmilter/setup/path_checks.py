@@ -208,7 +208,7 @@ class PathCheck:
             f"From: nbmilter doctor <postmaster@{self._helo}>\nTo: {recipient}\n{TRACER_FIELD}: {name}\n"
             f"Subject: Test of the spam filter\nDate: {formatdate()}\n"
             f"Message-ID: {make_msgid(domain=self._helo)}\n"
-            "\nIf you are reading this, mail reaches you without passing the spam filter.\n"
+            "\nUnless this is an archive's copy, mail reaches you without passing the spam filter.\n"
         )
 
     def _unknown_recipient(self, listener: Listener, entrance: Address, domain: str) -> Finding:

@@ -1,6 +1,7 @@
 """How this machine's Postfix is set up, as `postconf` tells it. Nothing here changes it."""
 
 import re
+import shlex
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +13,8 @@ from nbmilter.config.mta import Address, Listener
 from nbmilter.errors import NbmilterError
 from nbmilter.system import programs
 
-VERIFIER = re.compile(r"dkim|dmarc|openarc|:889[1-4]\b")  # milters, by their sockets' usual names and ports
+# Milters, by their sockets' usual names, and the ports of their own samples and of common guides.
+VERIFIER = re.compile(r"dkim|dmarc|openarc|:(?:889[1-4]|12301|12345|54321)\b")
 _DOMAIN_LISTS = ("mydestination", "virtual_mailbox_domains", "virtual_alias_domains", "relay_domains")
 _SECONDS = 30.0
 _STOCK_SERVICES = {"smtp/inet": "smtp inet n - y - - smtpd"}
@@ -41,6 +43,18 @@ class PostfixLines:
 
     def __bool__(self) -> bool:
         return bool(self.main or self.master)
+
+    @property
+    def commands(self) -> str:
+        """The shell's lines that make these changes."""
+        master = (
+            ("-MX", key) if entry is None else ("-M", f"{key}={entry}") for key, entry in self.master.items()
+        )
+        main = (
+            ("-X", name) if value is None else ("-e", f"{name} = {value}")
+            for name, value in self.main.items()
+        )
+        return "\n".join(shlex.join(("postconf", *words)) for words in (*master, *main))
 
     def differing_from(self, postfix: "PostfixConfig") -> "PostfixLines":
         return PostfixLines(

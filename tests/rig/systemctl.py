@@ -85,7 +85,12 @@ def main(folder, verb, *arguments):
     if verb == "enable":
         (folder / "unit").unlink(missing_ok=True)
         (folder / "unit").symlink_to(arguments[0])
-    if verb in ("stop", "disable", "restart"):
+    if verb != "daemon-reload" and not (folder / "unit").exists():
+        print("Unit nbmilter.service not loaded.", file=sys.stderr)
+        return 5
+    if verb == "disable":  # of a unit that is linked, this removes the link
+        (folder / "unit").unlink()
+    if verb in ("stop", "restart"):
         stop(folder)
     return start(folder) if verb == "restart" else 0
 

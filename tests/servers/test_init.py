@@ -66,6 +66,31 @@ def test_connect_takes_its_changes_back_if_the_service_does_not_start(placement)
         assert site.settings_of_servers() == before
 
 
+def test_scripts_in_any_order_leave_mail_flowing_and_the_admins_edits_alone():
+    with Installation() as site:
+        site.start_servers()
+        before = site.settings_of_servers()
+        site.init(site.folder.with_name("lessons"), "milter")
+        site.script("connect.sh")
+        theirs = f"{{ inet:127.0.0.1:{free_port()}, default_action=accept, connect_timeout=1s }}"
+        ours = site.postfix.run("postconf", "-h", "smtpd_milters").strip()
+        site.postfix.run("postconf", "-e", f"smtpd_milters = {theirs} {ours}")
+        assert "smtpd_milters has changed" in site.script("connect.sh", status=1)
+        site.script("disconnect.sh")
+        assert site.postfix.run("postconf", "-h", "smtpd_milters").strip() == theirs
+        site.postfix.run("postconf", "-X", "smtpd_milters")
+        site.script("connect.sh")
+
+        # A change is staged, and the set-up is disconnected: a failure must not bring that one back.
+        site.init(site.data_dir, "lmtp")
+        site.script("disconnect.sh")
+        (site.folder / "imap-password").chmod(0o644)
+        assert "taken back" in site.script("connect.sh", status=1)
+        assert site.settings_of_servers() == before
+        (site.folder / "imap-password").chmod(0o640)
+        assert "virtual_transport leads to" in site.script("connect.sh")
+
+
 @pytest.fixture
 def site():
     with Installation() as site:

@@ -299,6 +299,8 @@ virtual_mailbox_domains =
 virtual_alias_maps ="""
     with own_network(), Installation(main, "local unix - n n - - local", lmtp=False) as site:
         site.use_system_users()
+        spool = site.postfix.subfolder("spool-of-accounts")
+        append(site.postfix.etc / "main.cf", f"mail_spool_directory = {spool}\nhome_mailbox =")
         master = site.postfix.etc / "master.cf"
         master.write_text(master.read_text().removeprefix("127.0.0.1:"))
         site.start_servers()
@@ -341,6 +343,9 @@ virtual_alias_maps ="""
         assert site.dovecot.delivered(ACCOUNT.pw_name, message_id(waiting))[0] == "Junk"
         assert site.config.read_text() == settings
         assert "# ours" in (site.folder / "junk.sieve").read_text()
+        for_root = good()  # to whom Dovecot never delivers
+        mail(site, for_root, f"root@{DOMAIN}", client=STRANGER, host=PUBLIC)
+        assert message_id(for_root) in (spool / "root").read_bytes()
         assert "needs no change" in site.run("init", "--dry-run").stdout
         site.script("disconnect.sh")
         assert "message_size_limit = 20000000" in site.postfix.run("postconf", "-n")

@@ -8,6 +8,7 @@ import hashlib
 import re
 import secrets
 import shlex
+import sys
 import sysconfig
 from dataclasses import dataclass
 from functools import cached_property
@@ -103,6 +104,18 @@ class InstallPlan:
         return PostfixLines(old.main | ours.main, old.master | ours.master | self.edited_services)
 
     @property
+    def expected(self) -> dict[tuple[str, str], list[str]]:
+        """What `postconf` may print for each of the `lines`. They would undo any other value."""
+        live = self.previous.live if self.previous else self.postfix
+        states = (self.lines.as_in(live), self.lines.as_in(self.postfix), self.lines)
+        values = {("-nh", name): [each.main[name] for each in states] for name in self.lines.main}
+        values |= {("-M", key): [each.master[key] for each in states] for key in self.lines.master}
+        return {
+            asked: sorted({" ".join((value or "").split()) for value in known})
+            for asked, known in values.items()
+        }
+
+    @property
     def edited_services(self) -> dict[str, str]:
         """Our entries for master.cf that the admin has edited, with those edits."""
         if not self.previous:
@@ -164,6 +177,10 @@ class InstallPlan:
     @property
     def program(self) -> Path:
         return Path(sysconfig.get_path("scripts"), "nbmilter")
+
+    @property
+    def python(self) -> str:
+        return sys.executable
 
     @property
     def standard(self) -> bool:

@@ -15,7 +15,7 @@ from nbmilter.config.mta import Listener
 from nbmilter.setup.postfix import PostfixConfig, PostfixLines, items, names
 
 STAGED, SAVED = "next", "previous"  # folders for the files that connect.sh will put in force, and the old
-_LISTS = ("smtpd_milters", "master_service_disable", "header_checks")
+_LISTS = ("smtpd_milters", "master_service_disable", "header_checks", "mailbox_transport_maps")
 _OPTION = re.compile(r" -o (?:\{[^{}]*\}|\S+)")
 _FIXED_COLUMNS = 8  # of an entry in master.cf; the last is its command
 

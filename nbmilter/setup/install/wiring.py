@@ -177,7 +177,18 @@ def _lmtp(
             "Dovecot does not know will wait in Postfix's queue."
         )
     wiring.add_service(f"{_TRANSPORT} unix - - n - - lmtp", options)
+    if dovecot and transports.get("mailbox_transport") == "":
+        _leave_to_postfix(wiring, postfix, dovecot.refused_accounts)
     return wiring
+
+
+def _leave_to_postfix(wiring: Wiring, postfix: PostfixConfig, accounts: list[str]) -> None:
+    """Hand their mail to a second local(8), which delivers it as the first did before it led to us."""
+    transport, name = f"{_TRANSPORT}-local", "mailbox_transport_maps"
+    table = ",".join(f"{account}={transport}" for account in accounts)
+    wiring.main[name] = f"{postfix.written.get(name, '')} inline:{{{table}}}".strip()
+    done_by_first = ("alias_maps", "forward_path", name, "mailbox_transport")
+    wiring.add_service(f"{transport} unix - n n - - local", dict.fromkeys(done_by_first, ""))
 
 
 def _client_options(protocol: str, listen: Address) -> dict[str, str]:
