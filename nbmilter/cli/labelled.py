@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,7 +39,11 @@ def labelled_files(spam: tuple[str, ...], ham: tuple[str, ...], skipped: Skipped
     return {
         True: MailFiles(spam, skipped, lambda path: _is_among(path, ham_paths), with_deleted=False),
         False: MailFiles(
-            ham, skipped, lambda path: _is_among(path, spam_paths) or _holds_no_ham(path), with_deleted=False
+            ham,
+            skipped,
+            lambda path: _is_among(path, spam_paths) or _holds_no_ham(path),
+            with_deleted=False,
+            skip_message=_LabelsOfNoHam(),
         ),
     }
 
@@ -49,9 +54,6 @@ def _is_among(path: Path, named: set[Path]) -> bool:
 
 def _holds_no_ham(path: Path) -> bool:
     """Say whether to pass over a folder or mbox that was found inside a `--ham` path."""
-    from nbmilter.config.imap import Folders
-    from nbmilter.imap.folders import Listed, roles
-
     if path.parent.name in _MAILDIR or path.suffix in (".eml", ".emlx"):
         return False
     name = _MBOX_SUFFIXES.sub("", path.name).lstrip(".")  # a Maildir spells INBOX/Spam as .INBOX.Spam
@@ -60,8 +62,34 @@ def _holds_no_ham(path: Path) -> bool:
 
         with suppress(UnicodeError):
             name = imap_utf7.decode(name.encode("ascii"))
-    role = roles([Listed(name, delimiter="." if path.is_dir() else "/")], Folders())[0].get(name)
-    if role and not role.holds_spam:
+    if _may_hold_ham(name, "." if path.is_dir() else "/"):
         return False
     click.echo(printable(f"Left out {path}. If it holds good mail, name it as a path of its own."), err=True)
     return True
+
+
+class _LabelsOfNoHam:
+    """Passes over the Junk, Trash, Sent and Drafts in an mbox from Gmail, unless it is named for them."""
+
+    def __init__(self) -> None:
+        self._said: set[tuple[Path, str]] = set()
+
+    def __call__(self, path: Path, raw: bytes) -> bool:
+        from nbmilter.mailfiles.formats import gmail_labels
+
+        label = next((each for each in gmail_labels(raw) if not _may_hold_ham(each, "/")), None)
+        if label is None or label == _MBOX_SUFFIXES.sub("", path.name):
+            return False
+        if (path, label) not in self._said:
+            self._said.add((path, label))
+            click.echo(printable(f"Left out the messages labelled {label} in {path}."), err=True)
+        return True
+
+
+@lru_cache(maxsize=256)
+def _may_hold_ham(folder: str, delimiter: str) -> bool:
+    from nbmilter.config.imap import Folders
+    from nbmilter.imap.folders import Listed, roles
+
+    role = roles([Listed(folder, delimiter)], Folders())[0].get(folder)
+    return bool(role and not role.holds_spam)

@@ -13,11 +13,13 @@ import zstandard
 
 from nbmilter.errors import NotMailError
 from nbmilter.mailfiles.kind import why_unreadable
+from nbmilter.message.decoding import words_decoded
 
 MESSAGE_LIMIT = 256 << 20
 BLOCK = 1 << 20
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, NotMailError)
 _LOOKAHEAD = 2000  # bytes that it takes to recognise a separator
+_ZSTD_STEP = 1024  # which may unpack to 32 MB
 
 _Read = Callable[[int], bytes]
 # As Dovecot compresses a Maildir's messages, with no change of name.
@@ -25,9 +27,7 @@ _COMPRESSIONS: dict[bytes, Callable[[io.BufferedReader], _Read]] = {
     b"\x1f\x8b": lambda file: gzip.GzipFile(fileobj=file).read,
     b"BZh": lambda file: bz2.BZ2File(file).read,
     b"\xfd7zXZ": lambda file: lzma.LZMAFile(file).read,  # noqa: SIM115
-    b"\x28\xb5\x2f\xfd": lambda file: (
-        zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read
-    ),
+    b"\x28\xb5\x2f\xfd": lambda file: _ZstdFile(file).read,
 }
 _EMLX = re.compile(rb"(\d{1,10}) *\r?\n(?=[!-9;-~]{1,100}:)")
 _MBOX_START = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]*+From (?![ \t]*+:)[^\n]*+\n")
@@ -44,6 +44,8 @@ _DELETED_ON_TOP = re.compile(
 )
 # IMAP's \Deleted, and the message in which a server keeps the folder's own data.
 _DELETED = re.compile(rb"\nX-Status: [AFT]*+D|\nX-IMAP: \d")
+# Google Takeout puts all of an account's folders in one mbox, and names them on top of each message.
+_GMAIL_LABELS = re.compile(rb"(?:X-GM-THRID:[^\n]*+\n)?X-Gmail-Labels:(.{0,2000}?)\n(?![ \t])", re.S)
 _HEADER = re.compile(rb"\n\r?\n|\Z")
 
 
@@ -61,20 +63,45 @@ def messages_in(file: IO[bytes], *, with_deleted: bool) -> Iterator[tuple[bytes,
     if b"\n" not in first and b"\r" in first:
         first, read = first.replace(b"\r", b"\n"), _with_line_feeds(read)
     if not (mbox := _MBOX_START.match(first)):
-        yield unwrapped(_within_limit(first + read(MESSAGE_LIMIT) if len(first) == BLOCK else first)), 0
+        yield _unwrapped(_within_limit(first + read(MESSAGE_LIMIT) if len(first) >= BLOCK else first)), 0
         return
     for number, (raw, last) in enumerate(_split(first[mbox.end() :], read), 1):
         if with_deleted or not _is_marked_deleted(raw):
             yield _unquoted(raw), 0 if last and number == 1 else number
 
 
-def unwrapped(raw: bytes) -> bytes:
+def gmail_labels(raw: bytes) -> list[str]:
+    found = _GMAIL_LABELS.match(raw)
+    labels = words_decoded(b" ".join(found[1].split())).decode(errors="replace") if found else ""
+    return [label.strip() for label in labels.split(",") if label.strip()]
+
+
+def _unwrapped(raw: bytes) -> bytes:
     """An .emlx has the message's length before it, and Apple Mail's notes after it."""
     size = _EMLX.match(raw)
     if not size:
         return raw
     message, notes, _ = raw[size.end() :].rpartition(b"<?xml")
     return message if notes and len(message) >= int(size[1]) else raw[size.end() :]
+
+
+class _ZstdFile:
+    """The library's own reader says nothing of a file that was cut short."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._frame = zstandard.ZstdDecompressor().decompressobj()
+
+    def read(self, size: int) -> bytes:
+        """At least `size` bytes, if there are so many."""
+        content = bytearray()
+        while len(content) < size and (packed := self._frame.unused_data or self._file.read(_ZSTD_STEP)):
+            if self._frame.eof:
+                self._frame = zstandard.ZstdDecompressor().decompressobj()
+            content += self._frame.decompress(packed)
+        if len(content) < size and not self._frame.eof:
+            raise EOFError("Compressed file ended before the end-of-stream marker was reached")
+        return bytes(content)
 
 
 def _is_marked_deleted(raw: bytes) -> bool:

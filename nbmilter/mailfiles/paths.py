@@ -35,10 +35,14 @@ class MailFiles:
         skip: Callable[[Path], bool] = lambda _: False,
         *,
         with_deleted: bool = True,
+        skip_message: Callable[[Path, bytes], bool] = lambda _path, _raw: False,
     ) -> None:
-        """`skip` is asked about each file and folder that is found inside a path."""
+        """`skip` is asked about each file and folder that is found inside a path, and `skip_message` about
+        each message of an mbox that has several.
+        """
         self._report = report
         self._skip = skip
+        self._skip_message = skip_message
         self._with_deleted = with_deleted
         self._files: list[tuple[str, int]] = []
         self.bytes_read = 0
@@ -66,7 +70,8 @@ class MailFiles:
                     for raw, number in messages_in(file, with_deleted=self._with_deleted):
                         if size > BLOCK:
                             self.bytes_read = before + file.tell()
-                        yield FoundMessage(f"{path}:{number}" if number else path, raw)
+                        if not (number and self._skip_message(Path(path), raw)):
+                            yield FoundMessage(f"{path}:{number}" if number else path, raw)
             except DAMAGE as error:
                 self._report(path, getattr(error, "strerror", None) or str(error))
             self.bytes_read = before + size

@@ -55,6 +55,13 @@ def test_damaged_compression_is_reported(compress, tmp_path):
     assert (messages, len(reasons)) == ([], 1)
 
 
+@pytest.mark.parametrize("compress", COMPRESSIONS)
+def test_compressed_files_may_be_joined_but_not_cut_short(compress, tmp_path):
+    joined = compress(mbox(GOOD)) + compress(mbox(OTHER))
+    assert read(tmp_path, joined) == ([GOOD, OTHER], [])
+    assert "ended before" in read(tmp_path, joined[:-20])[1][0]
+
+
 def test_a_compressed_archive_is_not_taken_for_mail(tmp_path):
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:bz2") as members:
@@ -85,6 +92,22 @@ def test_junk_and_trash_among_ham_are_left_out(junk, tmp_path):
 @pytest.mark.parametrize("name", ["junk.eml", "cur/1.M2.spam.example.org:2,S", "R&D", "1.trash.txt"])
 def test_a_message_is_not_left_out_for_its_own_name(name, tmp_path):
     assert taught(tmp_path, {name: GOOD}) == [[GOOD], []]
+
+
+@pytest.mark.parametrize("labels", ["Spam,Unread", "Opened,\n Trash", "=?UTF-8?Q?Ge=C3=B6ffnet,Papierkorb?="])
+def test_junk_and_trash_in_an_mbox_from_gmail_are_no_ham(labels, tmp_path, capsys):
+    good = b"X-GM-THRID: 1\nX-Gmail-Labels: Inbox,Important\nX-Gmail-Labels: Spam\n" + GOOD
+    bad = b"X-GM-THRID: 2\nX-Gmail-Labels: %s\n" % labels.encode() + BAD
+    files = {"All mail.mbox": mbox(good, bad, bad), "Odd": mbox(bad, bad)}
+    assert taught(tmp_path, files, ["Odd"]) == [[good], [bad, bad]]
+    assert capsys.readouterr().err.count("Left out the messages labelled") == 1
+
+
+def test_a_gmail_label_is_ham_if_its_own_mbox_is_named(tmp_path):
+    sent = b"X-Gmail-Labels: Sent\n" + GOOD
+    (tmp_path / "Sent.mbox").write_bytes(mbox(sent, sent))
+    files = labelled_files([], [str(tmp_path / "Sent.mbox")], pytest.fail)[False]
+    assert [message.raw for message in files] == [sent, sent]
 
 
 def test_a_file_that_is_given_as_spam_is_not_also_ham(tmp_path):

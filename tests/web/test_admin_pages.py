@@ -1,3 +1,4 @@
+import gzip
 import re
 from html import unescape
 
@@ -61,6 +62,10 @@ async def test_a_pasted_or_uploaded_message_scores_as_it_does_in_the_engine(new_
         assert f"Score {explanation.verdict.score:+.2f}" in words(page)
         assert " ".join(explanation.words[0][0].split()) in words(page)
     assert (await upload(raw + b"padding\r\n" * 300_000)).status == 200
+    in_mbox = b"From - Fri Jan  1 10:00:00 2027\r\n" + raw + b"\r\n"
+    for saved in (in_mbox, gzip.compress(raw)):
+        assert f"Score {explanation.verdict.score:+.2f}" in words(await upload(saved))
+    assert "several messages" in words(await upload(in_mbox * 2))
     assert "not a mail message" in words(await upload(b"%PDF-1.7\n"))
     assert "Paste a message" in words(await admin.post("/explain", message=" "))
 
