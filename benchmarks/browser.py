@@ -13,7 +13,7 @@ from benchmarks.accuracy.targets import markdown
 from nbmilter.message.decoding import to_utf8
 from nbmilter.message.layout.budget import Budget
 from nbmilter.message.layout.page import page_of
-from nbmilter.message.legible import legible
+from nbmilter.message.words.legible import legible
 from tests.rig.chromium import Screen, chromium
 from tests.rig.corpora import labelled
 

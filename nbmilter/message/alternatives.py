@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from nbmilter.message.mime import Part
 
-_VERSIONS = (b"", b"text/plain", b"text/html", b"text/enriched", b"text/x-amp-html", b"text/watch-html")
-
 
 def shown_parts(parts: Iterable[Part]) -> list[Part]:
-    """Those with content, less the versions in a multipart/alternative that give way to another."""
+    """Those with content, less the versions in a multipart/alternative that give way to another.
+
+    Attached files come after the body, wherever they stand.
+    """
     containers: list[tuple[bytes, list[list[Part]]]] = [(b"", [])]  # each with what is shown of its children
 
     def close_to(depth: int) -> None:
@@ -28,7 +29,8 @@ def shown_parts(parts: Iterable[Part]) -> list[Part]:
         elif part.start < part.end:
             containers[-1][1].append([part])
     close_to(0)
-    return [part for child in containers[0][1] for part in child] or outside
+    shown = [part for child in containers[0][1] for part in child] or outside
+    return sorted(shown, key=lambda part: bool(part.filename))
 
 
 def _preference(parts: list[Part]) -> int:
@@ -37,4 +39,4 @@ def _preference(parts: list[Part]) -> int:
 
 
 def _enclosures(parts: list[Part]) -> list[Part]:
-    return [part for part in parts if part.kind not in _VERSIONS]
+    return [part for part in parts if part.kind == b"text/calendar" or not part.is_text]

@@ -7,6 +7,7 @@ import binascii
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, utf_8_decode
 from functools import lru_cache
+from itertools import groupby
 
 import webencodings
 
@@ -17,6 +18,7 @@ _BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456
 _NOT_BASE64 = bytes(set(range(256)) - set(_BASE64_ALPHABET + b"="))
 _MAX_RUNS = 2000
 _ENCODED_WORD = re.compile(rb"=\?([\w.:*-]{1,40})\?([bq])\?([^?\n]*+)\?=(?:[ \t]++(?==\?))?", re.I)
+_ENCODED_WORDS = re.compile(rb"(?:%s){1,50}" % _ENCODED_WORD.pattern, re.I)
 
 _META = re.compile(
     rb"""<(?:meta\s[^>]{0,200}?charset|\?xml\s[^>]{0,50}?encoding)\s*=\s*["']?([\w.:-]{1,40})""", re.I
@@ -93,7 +95,7 @@ def words_decoded(value: bytes, charset: bytes = b"") -> bytes:
     if not value.isascii():
         charset = b"" if _codec(charset[:40]).startswith(("utf", "hz")) else charset
         value = b"\n".join(to_utf8(line + b" ", charset).removesuffix(b" ") for line in value.split(b"\n"))
-    return _ENCODED_WORD.sub(_decode_word, value) if b"=?" in value else value
+    return _ENCODED_WORDS.sub(_decode_words, value) if b"=?" in value else value
 
 
 def _recoded(content: bytes, codec: str) -> bytes:
@@ -103,13 +105,22 @@ def _recoded(content: bytes, codec: str) -> bytes:
         return content.decode("cp1252", "replace").encode()
 
 
-def _decode_word(word: re.Match[bytes]) -> bytes:
-    charset, encoding, content = word.groups()
+def _decode_words(run: re.Match[bytes]) -> bytes:
+    """Neighbours are joined first, as many senders cut a character in two."""
+    by_charset = groupby(_ENCODED_WORD.findall(run[0]), lambda word: word[0].partition(b"*")[0].lower())
+    return b"".join(
+        _word_in_utf8(b"".join(_word_bytes(encoding, content) for _, encoding, content in words), charset)
+        for charset, words in by_charset
+    )
+
+
+def _word_bytes(encoding: bytes, content: bytes) -> bytes:
     if encoding in b"bB":
-        content = transfer_decoded(content, b"base64")
-    else:
-        content = binascii.a2b_qp(content, header=True)
-    charset = charset.partition(b"*")[0]
+        return transfer_decoded(content, b"base64")
+    return binascii.a2b_qp(content, header=True)
+
+
+def _word_in_utf8(content: bytes, charset: bytes) -> bytes:
     codec = _codec(charset)
     # A word is short enough to pass for UTF-8 by chance, so a label that says something is believed.
     content = (

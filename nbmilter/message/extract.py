@@ -10,11 +10,12 @@ import zstandard
 
 from nbmilter.errors import StoreError
 from nbmilter.message.alternatives import shown_parts
-from nbmilter.message.attachments.kinds import Kind, kind_of, notes_on_file
+from nbmilter.message.attachments.kinds import Kind, declared_kind, kind_of, notes_on_file
 from nbmilter.message.decoding import utf8_cut, words_decoded
 from nbmilter.message.fields import evidence_fields
 from nbmilter.message.mime import EPILOGUE, Part, content, fields_end, is_message, walk
 from nbmilter.message.text import MAX_MARKUP, TextReader, abridged
+from nbmilter.message.words.legible import words_parted
 
 MAX_ARCHIVES = 5
 MAX_NOTES = 2 * 1024
@@ -54,7 +55,7 @@ def extract(raw: bytes) -> Extract:
     body.read(raw, end)
     return Extract(
         evidence_fields(raw, end, body.charset),
-        abridged(b"\n".join(body.texts)),
+        abridged(words_parted(abridged(b"\n".join(body.texts)))),
         utf8_cut(body.markup, MAX_MARKUP),
         utf8_cut(body.parts, MAX_PART_LIST),
         _lines_within([b"hidden %d" % body.hidden, *body.notes], MAX_NOTES),
@@ -68,7 +69,7 @@ def may_block(raw: bytes) -> bool:
     for part in walk(raw, fields_end(raw, 0)):
         if part.start < part.end:
             kind = kind_of(raw, part)
-            text_size += (part.end - part.start) * (kind in (Kind.TEXT, Kind.HTML))
+            text_size += (part.end - part.start) * (part.is_text or kind in (Kind.TEXT, Kind.HTML))
             if kind is Kind.PDF or is_message(part.kind) or text_size > _MUCH_TEXT:
                 return True
     return False
@@ -119,8 +120,12 @@ class _Body:
         self._archives += kind is Kind.ZIP
         if kind is not Kind.ZIP or self._archives <= MAX_ARCHIVES:
             self.notes[:0] = notes_on_file(raw, part, kind)  # first, so that links cannot push them out
-        if kind in (Kind.ZIP, Kind.PROGRAM, Kind.OTHER):
-            return
+        if kind not in (Kind.ZIP, Kind.PROGRAM, Kind.OTHER):
+            self._read_text(raw, part, kind)
+        if part.is_text and kind not in (Kind.HTML, declared_kind(part)):
+            self._read_text(raw, part, declared_kind(part))  # or "%PDF-" in a text would hide the rest
+
+    def _read_text(self, raw: bytes, part: Part, kind: Kind) -> None:
         shown = self._reader.read(raw, part, kind)
         self.hidden += shown.hidden
         self.notes += shown.notes

@@ -3,7 +3,7 @@
 import re
 
 from nbmilter.message.decoding import BLANKS, restored, words_decoded
-from nbmilter.message.legible import visible
+from nbmilter.message.words.legible import rejoined, visible, words_parted
 
 MAX_HEADER = 8 * 1024
 # Signatures and long lists of recipients would otherwise use up the room.
@@ -39,6 +39,7 @@ _SHOWN = tuple(
     for name in (b"from", b"subject", b"to", b"reply-to", b"list-id")
 )
 _FIELD_END = re.compile(rb"\n(?![ \t])")
+_SUBJECT = re.compile(rb"(\nsubject: )([^\n]*+)", re.I)
 _SUBJECT_TAG = re.compile(
     rb"(\nsubject: )(?:(?:\*++ ?|[\[{(])(?:possible |suspected )?(?:spam|junk)\b"
     rb"[^\]})*\n]{0,20}+[\]})*]++:? *+){1,20}",
@@ -57,7 +58,8 @@ def evidence_fields(raw: bytes, end: int, charset: bytes) -> bytes:
             if not name.search(header) and (found := name.search(raw, 0, end)):
                 after = _FIELD_END.search(raw, found.end(), end)
                 header += _lines(restored(raw, found.start(), after.start() if after else end, _WINDOW))
-    return _SUBJECT_TAG.sub(rb"\1", visible(words_decoded(header, charset)))[1:]
+    header = _SUBJECT_TAG.sub(rb"\1", visible(words_decoded(header, charset)))
+    return _SUBJECT.sub(lambda subject: subject[1] + words_parted(rejoined(subject[2])), header, 1)[1:]
 
 
 def _lines(header: bytes) -> bytes:

@@ -7,8 +7,9 @@ linear in the message's size.
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
-from nbmilter.message.decoding import restored, transfer_decoded
+from nbmilter.message.decoding import restored, to_utf8, transfer_decoded
 
 # After this many parts, those with no content are passed over in bulk, so they cannot hide what follows.
 MAX_PARTS = 1000
@@ -27,9 +28,9 @@ _CONTENT_FIELD = re.compile(
     rb"\ncontent-(type|transfer-encoding|disposition)[ \t]*+:\s*+([^\n]*+(?:\n[ \t][^\n]*+){0,500}+)", re.I
 )
 _PARAMETER = re.compile(
-    rb'[;\s](boundary|charset|name|filename)(?:\*0)?\*?\s*+=\s*+(?:"([^"]*+)|([^\s;]*+))', re.I
+    rb'[;\s](boundary|charset|name|filename)(?:\*(\d{1,3}))?(\*)?\s*+=\s*+(?:"([^"]*+)|([^\s;]*+))', re.I
 )
-_TOKEN = re.compile(rb"[\w/.+-]{0,80}")
+_TOKEN = re.compile(rb'(?:\([^)]{0,200}\)\s*+){0,5}"?([\w/.+-]{0,80})')  # after comments, and quoted or not
 _CONTENT_AFTER_HEADER = re.compile(rb"\n\r?\n(?!--)[ \t]*+\S")
 _MAX_CONTENT_FIELD = 64 * 1024
 
@@ -44,6 +45,11 @@ class Part(NamedTuple):
     start: int
     end: int
     depth: int = 0  # how many multiparts it lies in
+
+    @property
+    def is_text(self) -> bool:
+        """By its type, which is text/plain if none is given."""
+        return not self.kind or self.kind.startswith((b"text/", b"multipart/"))
 
 
 def fields_end(raw: bytes, start: int) -> int:
@@ -136,9 +142,23 @@ def _content_fields(raw: bytes, start: int, end: int) -> tuple[bytes, bytes, dic
         if name in tokens:
             continue
         token = _TOKEN.match(value)
-        tokens[name] = token[0].lower() if token else b""
+        tokens[name] = token[1].lower() if token else b""
         if b"=" in value:
-            for key, quoted, bare in _PARAMETER.findall(restored(value, 0, len(value), _MAX_CONTENT_FIELD)):
-                parameters.setdefault(key.lower(), (quoted or bare).replace(b"\n", b""))
+            parameters = _parameters(restored(value, 0, len(value), _MAX_CONTENT_FIELD)) | parameters
     kind = tokens.get(b"type", b"")
     return kind if b"/" in kind else b"", tokens.get(b"transfer-encoding", b""), parameters
+
+
+def _parameters(value: bytes) -> dict[bytes, bytes]:
+    """A long one may come in numbered sections, and be percent-encoded after its charset (RFC 2231)."""
+    sections: dict[bytes, dict[int, bytes]] = {}
+    charset = b""
+    for key, number, is_encoded, quoted, bare in _PARAMETER.findall(value):
+        section = (quoted or bare).replace(b"\n", b"")
+        if is_encoded:
+            if section.count(b"'") >= 2 and not int(number or 0):
+                charset, _language, section = section.split(b"'", 2)
+            section = unquote_to_bytes(section).translate(None, b"\r\n\0")
+        sections.setdefault(key.lower(), {}).setdefault(int(number or 0), section)
+    joined = {key: b"".join(map(each.__getitem__, sorted(each))) for key, each in sections.items()}
+    return {key: to_utf8(each, charset) for key, each in joined.items()} if charset else joined

@@ -8,9 +8,9 @@ from nbmilter.message.decoding import charset_in_html, restored, to_utf8, transf
 from nbmilter.message.html import markup_of, split_html
 from nbmilter.message.layout.budget import Budget
 from nbmilter.message.layout.page import LAST_RESORT, page_of
-from nbmilter.message.legible import legible, visible
 from nbmilter.message.links import notes_on_links
 from nbmilter.message.mime import Part, content, line_after
+from nbmilter.message.words.legible import legible, visible
 
 # Of a long text the start and the end are kept, as padding stands either after an offer or before it.
 TEXT_START, TEXT_END = 4 * 1024, 2 * 1024

@@ -48,10 +48,31 @@ def test_an_offer_in_an_attachment_is_read(disguise):
             "image/svg+xml",
         ),
         (b'BEGIN:VCALENDAR\nUID:prose\nSUMMARY;ALTREP="a:b":of\n fer\n', "", "application/octet-stream"),
+        (b"BEGIN:VCALENDAR\nX-ALT-DESC;FMTTYPE=text/html:<p>offer</p>\n", "a.ics", "application/ics"),
     ],
 )
 def test_an_attachment_is_known_by_what_it_is(content, name, kind):
     assert extract(attached(content, name, kind)).text == b"hello\noffer"
+
+
+@pytest.mark.parametrize("kind", ["text/plain", "text/html"])
+@pytest.mark.parametrize("start", [b"%PDF-1.4", b"BEGIN:VCALENDAR", b"PK\3\4", b"\x7fELF"])
+def test_text_that_starts_like_another_kind_of_file_is_still_read(start, kind):
+    assert extract(attached(start + b" offer", "a", kind)).text.endswith(b" offer")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        'filename*1=".htm"; filename*0="счёт"',
+        "filename*=koi8-r'ru'%D3%DE%A3%D4%2Ehtm",
+        "filename*0*=utf-8''%D1%81%D1;\n filename*1*=%87%D1%91%D1%82; filename*2=.htm",
+    ],
+)
+def test_a_file_name_may_be_encoded_and_in_sections(name):
+    fields = f"Content-Type: application/octet-stream\nContent-Disposition: attachment; {name}\n\n"
+    found = extract(fields.encode() + b"<p>offer")
+    assert (found.text, found.parts.decode().split()[-1]) == (b"offer", "счёт.htm")
 
 
 def test_the_kinds_of_file_in_a_zip_are_noted_even_after_a_large_one():

@@ -89,15 +89,36 @@ def test_mail_reads_the_same_in_its_charset_as_when_pasted(charset, text):
         ("ch\u0592ea\u064bp wa\u0e31tc\u20ddhes", "cheap watches"),
         ("c h e a p  w a t c h e s", "cheap watches"),
         ("c.h.e.a.p w-a-t-c-h-e-s", "cheap watches"),
+        ("get f r e e watches", "get free watches"),
+        (" ".join("Claimyourprizeof$5,806today.Itisfree!"), "Claim your prize of $5,806 today. It is free!"),
+        (".".join("CHEAPWATCHESFORSALE"), "CHEAP WATCHES FOR SALE"),
+        (" ".join("SiehabeneinenGutscheingewonnen"), "SiehabeneinenGutscheingewonnen"),
         ("д ё ш е в о", "дёшево"),
         ("is a b c in the U.S.A. 1 2 3 4 5", "is a b c in the U.S.A. 1 2 3 4 5"),
         ("नमस्ते दुनिया", "नमस्ते दुनिया"),
         ("qz" * 20_000 + " cheap", "qz" * 60 + " cheap"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_split_words_are_made_whole(written, read):
     assert extract(part(written.encode())).text.decode() == read
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("W A T C H E S for you", "WATCHES for you"),
+        (" ".join("cheapwatchesforsale"), "cheap watches for sale"),
+        ("=?utf-8?b?5Y8=?=\n =?UTF-8?q?=91?= =?koi8-r?q?=C4=C1?= x", "发да x"),
+    ],
+)
+def test_a_split_subject_is_made_whole(written, read):
+    assert extract(f"Subject: {written}\n\n".encode()).header.decode() == f"Subject: {read}"
+
+
+@pytest.mark.parametrize("encoding", ['"base64"', "(as ever) base64"])
+def test_an_encoding_may_be_quoted_or_follow_a_comment(encoding):
+    assert extract(part(base64.encodebytes(OFFER), encoding=encoding)).text == OFFER
 
 
 @pytest.mark.parametrize(
@@ -171,6 +192,9 @@ DECOY, HTML_DECOY = part(b"harmless prose " * 1000), part(b"<p>harmless prose", 
 HTML_OFFER = part(b"<p>" + OFFER, "text/html")
 UNSHOWN = {
     "plain alternatives": multipart(DECOY, DECOY, HTML_OFFER, DECOY, kind="alternative"),
+    "an alternative of an odd type": multipart(
+        part(b"harmless prose", "text/markdown"), HTML_OFFER, kind="alternative"
+    ),
     "an earlier HTML alternative": multipart(HTML_DECOY, HTML_OFFER, kind="alternative"),
     "an earlier plain alternative": multipart(DECOY, part(OFFER), kind="alternative"),
     "an alternative to a related part": multipart(
@@ -187,6 +211,11 @@ UNSHOWN = {
 @pytest.mark.parametrize("kind", UNSHOWN)
 def test_what_no_mail_program_shows_is_not_text(kind):
     assert extract(UNSHOWN[kind]).text == OFFER
+
+
+def test_attached_text_cannot_push_out_the_body():
+    file = part(b"harmless prose " * 1000, "text/plain; name=a.txt")
+    assert extract(multipart(file, HTML_OFFER, file)).text.startswith(OFFER)
 
 
 def test_a_part_after_the_alternatives_is_read():

@@ -48,9 +48,8 @@ _MEMBER = re.compile(rb"PK(?:\x03\x04..(.).{19}(..)..|\x01\x02....(.).{19}(..).{
 
 
 def kind_of(raw: bytes, part: Part) -> Kind:
-    is_text = not part.kind or part.kind.startswith((b"text/", b"multipart/"))
-    if is_text and not part.filename:
-        return _BY_TYPE.get(part.kind, Kind.TEXT)
+    if part.is_text and not part.filename:
+        return declared_kind(part)
     start = content(raw, part, _SNIFFED)
     for kind, signature in _SIGNATURES.items():
         if signature.match(start):
@@ -59,7 +58,12 @@ def kind_of(raw: bytes, part: Part) -> Kind:
         return Kind.PDF if start.startswith(b"%PDF-") else named
     if b"%PDF-" in start:
         return Kind.PDF
-    return Kind.HTML if _PAGE.match(start) else Kind.TEXT if is_text else Kind.OTHER
+    return Kind.HTML if _PAGE.match(start) else Kind.TEXT if part.is_text else Kind.OTHER
+
+
+def declared_kind(part: Part) -> Kind:
+    """Of a part whose type is text. A mail program shows it as this, whatever its first bytes."""
+    return _BY_TYPE.get(part.kind, Kind.TEXT)
 
 
 def notes_on_file(raw: bytes, part: Part, kind: Kind) -> list[bytes]:

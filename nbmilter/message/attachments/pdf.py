@@ -36,7 +36,7 @@ class _PdfProcess:
             return b""
         try:
             return self._exchange(pdf)
-        except (OSError, struct.error) as error:
+        except OSError as error:
             log.info("A PDF was judged without its text: %s", error)
             self.stop()
             return b""
@@ -52,7 +52,9 @@ class _PdfProcess:
         connection = self._running[1]
         connection.sendall(_SIZE.pack(len(pdf)) + pdf)
         with connection.makefile("rb") as answer:
-            (size,) = _SIZE.unpack(answer.read(_SIZE.size))
+            if len(announced := answer.read(_SIZE.size)) < _SIZE.size:
+                raise OSError("its reader crashed, or ran out of time or memory")
+            (size,) = _SIZE.unpack(announced)
             if size > MAX_TEXT:
                 raise OSError("the answer is too long")
             return answer.read(size).decode(errors="ignore").encode()

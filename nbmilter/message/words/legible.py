@@ -5,6 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 from nbmilter.message.decoding import BLANKS
+from nbmilter.message.words.breaks import with_spaces
 
 MAX_WORD = 120  # bytes; the rest of a longer run of ASCII would only use up the room
 
@@ -26,14 +27,22 @@ _SHAPES = bytes(
     for byte in range(256)
 )
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
+# A spaced-out run as long as this is more than one word. It is marked, and parted only if it is kept.
+_PHRASE = 16
+_PHRASE_MARK = b"\x1f"
+_MARKED_PHRASE = re.compile(_PHRASE_MARK + rb"([^\0- ]*+)")
 _LETTER = r"[^\W\d_]"
 _SPACED_OUT = re.compile(
-    rf"(?<!\S)\S(?: \S(?!\S)){{3,400}}|(?<!\w){_LETTER}([-._*|/~+,:']){_LETTER}(?:\1{_LETTER}){{1,40}}(?!\w)"
+    rf"(?<!\S)\S(?: \S(?!\S)){{3,2000}}"
+    rf"|(?<!\w){_LETTER}([-._*|/~+,:']){_LETTER}(?:\1{_LETTER}){{1,400}}(?!\w)"
 )
 
 
 def legible(text: bytes) -> bytes:
-    """UTF-8 in and out, with one space for each run of blanks and none at either end."""
+    """UTF-8 in and out, with one space for each run of blanks and none at either end.
+
+    What is kept of it must pass through `words_parted`.
+    """
     text = visible(text).translate(_TO_SPACE)
     if b"\1" * MAX_WORD in text.translate(_UNBROKEN):
         text = _LONG_WORD.sub(lambda word: word[1], text)
@@ -58,10 +67,22 @@ def visible(text: bytes) -> bytes:
 
 def rejoined(text: bytes) -> bytes:
     """Makes "f r e e" and "f.r.e.e" into "free"."""
-    if b" a a a a a " not in b" %s " % text.translate(_SHAPES, _CONTINUATIONS):
+    if b" a a a a " not in b" %s " % text.translate(_SHAPES, _CONTINUATIONS):
         return text
     characters = text.decode(errors="ignore")
-    return _SPACED_OUT.sub(lambda run: run[0][::2], characters).encode()
+    return _SPACED_OUT.sub(_joined, characters).encode()
+
+
+def words_parted(text: bytes) -> bytes:
+    """Finds the words in what `rejoined` made of "a c t n o w", whose letters and words are spaced alike."""
+    if _PHRASE_MARK not in text:
+        return text
+    return _MARKED_PHRASE.sub(lambda phrase: with_spaces(phrase[1].decode(errors="ignore")).encode(), text)
+
+
+def _joined(run: re.Match[str]) -> str:
+    letters = run[0][::2]
+    return _PHRASE_MARK.decode() + letters if len(letters) >= _PHRASE else letters
 
 
 @lru_cache(maxsize=8192)
