@@ -39,10 +39,10 @@ _SHOWN = tuple(
     for name in (b"from", b"subject", b"to", b"reply-to", b"list-id")
 )
 _FIELD_END = re.compile(rb"\n(?![ \t])")
-_SUBJECT = re.compile(rb"(\nsubject: )([^\n]*+)", re.I)
-_SUBJECT_TAG = re.compile(
+# What follows any tags that filters have put on it.
+_SUBJECT = re.compile(
     rb"(\nsubject: )(?:(?:\*++ ?|[\[{(])(?:possible |suspected )?(?:spam|junk)\b"
-    rb"[^\]})*\n]{0,20}+[\]})*]++:? *+){1,20}",
+    rb"[^\]})*\n]{0,20}+[\]})*]++:? *+){0,20}([^\n]*+)",
     re.I,
 )
 
@@ -58,8 +58,8 @@ def evidence_fields(raw: bytes, end: int, charset: bytes) -> bytes:
             if not name.search(header) and (found := name.search(raw, 0, end)):
                 after = _FIELD_END.search(raw, found.end(), end)
                 header += _lines(restored(raw, found.start(), after.start() if after else end, _WINDOW))
-    header = _SUBJECT_TAG.sub(rb"\1", visible(words_decoded(header, charset)))
-    return _SUBJECT.sub(lambda subject: subject[1] + words_parted(rejoined(subject[2])), header, 1)[1:]
+    header = visible(words_decoded(header, charset))
+    return _SUBJECT.sub(lambda subject: subject[1] + words_parted(rejoined(subject[2])), header)[1:]
 
 
 def _lines(header: bytes) -> bytes:

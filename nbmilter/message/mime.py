@@ -151,6 +151,7 @@ def _content_fields(raw: bytes, start: int, end: int) -> tuple[bytes, bytes, dic
 
 def _parameters(value: bytes) -> dict[bytes, bytes]:
     """A long one may come in numbered sections, and be percent-encoded after its charset (RFC 2231)."""
+    found: dict[bytes, bytes] = {}
     sections: dict[bytes, dict[int, bytes]] = {}
     charset = b""
     for key, number, is_encoded, quoted, bare in _PARAMETER.findall(value):
@@ -159,6 +160,10 @@ def _parameters(value: bytes) -> dict[bytes, bytes]:
             if section.count(b"'") >= 2 and not int(number or 0):
                 charset, _language, section = section.split(b"'", 2)
             section = unquote_to_bytes(section).translate(None, b"\r\n\0")
-        sections.setdefault(key.lower(), {}).setdefault(int(number or 0), section)
-    joined = {key: b"".join(map(each.__getitem__, sorted(each))) for key, each in sections.items()}
-    return {key: to_utf8(each, charset) for key, each in joined.items()} if charset else joined
+        if number:
+            sections.setdefault(key.lower(), {}).setdefault(int(number), section)
+        else:
+            found.setdefault(key.lower(), section)
+    for key, numbered in sections.items():
+        found.setdefault(key, b"".join(numbered[at] for at in sorted(numbered)))
+    return {key: to_utf8(each, charset) for key, each in found.items()} if charset else found
