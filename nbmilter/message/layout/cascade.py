@@ -3,26 +3,39 @@
 from collections import defaultdict
 from functools import cached_property, lru_cache
 from operator import attrgetter
+from typing import NamedTuple
 
 from nbmilter.message.html import attributes
 from nbmilter.message.layout.budget import STYLE_STEPS, Budget
 from nbmilter.message.layout.declarations import Style
-from nbmilter.message.layout.sheets import Condition, RuleIndex, Selector, suits_screen
+from nbmilter.message.layout.sheets import Condition, Rule, RuleIndex, Selector, suits_screen
 from nbmilter.message.layout.tags import MAX_TAG, Tag, tag_of
 from nbmilter.message.layout.tree import Element, Tree
 
 MAX_SHEETS = 256 * 1024  # bytes, from the end: later rules win
 _LONGEST_CACHED = 16 * 1024
 _MATCH_STEPS = 8
-_RANK = attrgetter("rank")
+_RANK, _PARENT = attrgetter("rank"), attrgetter("parent")
+# Each of these is a turn of a loop in Python, and a bracket may be many.
+_UNMARKED = bytes(set(range(256)) - set(b"\\\"'&;:("))
 
 _cached_index = lru_cache(maxsize=128)(RuleIndex)
+
+
+class _Candidates(NamedTuple):
+    """The rules that may apply to elements with certain keys and lineage, the weakest first."""
+
+    rules: list[Rule]
+    painting: list[Rule]
+    places: bool
+    steps: int
 
 
 class Cascade:
     def __init__(self, tree: Tree, quirks: bool, budget: Budget) -> None:
         self._tree, self._quirks, self._budget = tree, quirks, budget
         self._tags: dict[bytes, Tag] = {}
+        self._candidates: dict[tuple[frozenset[str], frozenset[str]], _Candidates] = {}
         self.looked_around = False  # the last styles found depend on more than the tag and its lineage
         self.is_whole = True  # no style sheet was left out for its size
         sheets: list[bytes] = []
@@ -48,31 +61,41 @@ class Cascade:
 
     def styles(self, element: Element, lineage: frozenset[str]) -> tuple[tuple[Style, ...], frozenset[str]]:
         """The element's styles, and its children's lineage: the keys above them that rules ask for."""
-        tag, rules = self.tag(element), self._rules
+        tag, index, budget = self._tags.get(element.tag) or self.tag(element), self._rules, self._budget
         self.looked_around = False
-        applying = [tag.hints, tag.inline]
-        places = tag.hints.places or tag.inline.places
-        if keys := tag.keys & rules.keys:
-            candidates = [rule for key in keys for rule in rules.under(key)]
-            self._budget.left -= 2 * len(candidates)
-            candidates = [rule for rule in candidates if rule.selector.above <= lineage]
-            places = places or any(rule.declarations.places for rule in candidates)
-            applying[1:1] = [
-                rule.declarations
-                for rule in sorted(candidates, key=_RANK)
-                if (places or rule.declarations.paint)
-                and (rule.selector.is_simple or self._matches(element, rule.selector, 0))
-            ]
+        places, applying = tag.places, []
+        if index.keys and (keys := tag.keys & index.keys):
+            found = self._candidates.get((keys, lineage)) or self._find_candidates(keys, lineage)
+            budget.left -= found.steps
+            places = places or found.places
+            for _, selector, declarations in found.rules if places else found.painting:
+                if selector.is_simple or self._matches(element, selector, 0):
+                    applying.append(declarations)
         if places:
-            styles = tuple([each.whole for each in applying])
-            self._budget.left -= sum([style.steps for style in styles])
+            styles = tuple([each.whole for each in (tag.hints, *applying, tag.inline)])
+            budget.left -= sum([style.steps for style in styles])
         else:
-            styles = tuple([style for each in applying for style in each.paint])
-        self._budget.left -= STYLE_STEPS + 8 * len(styles)
-        if added := (tag.keys & rules.context_keys) - lineage:
-            self._budget.left -= len(lineage) + len(added)
+            ruled = tuple([each.paint[0] for each in applying]) if applying else ()
+            styles = tag.hints.paint + ruled + tag.inline.paint
+        budget.left -= STYLE_STEPS + 8 * len(styles)
+        if index.context_keys and (added := (tag.keys & index.context_keys) - lineage):
+            budget.left -= len(lineage) + len(added)
             lineage |= added
         return styles, lineage
+
+    def _find_candidates(self, keys: frozenset[str], lineage: frozenset[str]) -> _Candidates:
+        keyed: list[Rule] = []
+        for key in keys:
+            keyed += self._rules.under(key)
+        rules = [rule for rule in keyed if rule.selector.above <= lineage]
+        rules.sort(key=_RANK)
+        painting, places = [], False
+        for rule in rules:
+            places |= rule.declarations.places
+            if rule.declarations.paint:
+                painting.append(rule)
+        found = self._candidates[keys, lineage] = _Candidates(rules, painting, places, 2 * len(keyed))
+        return found
 
     def _matches(self, element: Element, selector: Selector, at: int) -> bool:
         conditions, combinator = selector.compounds[at]
@@ -81,8 +104,8 @@ class Cascade:
         if not combinator:
             return True
         self.looked_around = True
-        step = self._previous if combinator in "+~" else _parent
-        other = step(element)
+        step = self._previous if combinator in "+~" else _PARENT
+        other: Element | None = step(element)
         while other and self._budget.left > 0:
             if self._matches(other, selector, at + 1):
                 return True
@@ -135,12 +158,9 @@ class Cascade:
 
 
 def _steps_to_read(css: bytes) -> int:
-    marks = len(css) - len(css.translate(None, b"\\\"'&;:"))  # each is a turn of a loop in Python
-    return STYLE_STEPS * (1 + css.count(b"(")) + 8 * marks + len(css) // 8
-
-
-def _parent(element: Element) -> Element | None:
-    return element.parent
+    marks = css.translate(None, _UNMARKED)
+    brackets = marks.count(b"(")
+    return STYLE_STEPS * (1 + brackets) + 8 * (len(marks) - brackets) + len(css) // 8
 
 
 def _compares(value: str, condition: Condition) -> bool:

@@ -27,10 +27,11 @@ _NOISE = re.compile(
 _PUNCTUATION = str.maketrans("{};()", "     ")
 _WORD = re.compile(r"[^\s(,]++(?:\((?:[^()]|\([^()]*+\))*\))?")
 _LONGEST_CACHED = 1000
-# The last is a margin that may push text off the page.
-_PLACING = re.compile(
-    r"overflow(?:-[xy])?\s*+:|position(?<!-position)\s*+:"
-    r"|margin[a-z-]{0,7}+\s*+:\s*+(?:[^;]{80}|[^;]{0,80}?(?:[-(]|\d{3}|\d(?!p[xt]|[\d.\s;!]|\Z)))"
+# Three patterns, as one that has a fixed start is searched for much faster.
+_CLIPPING = re.compile(r"overflow(?:-[xy])?\s*+:")
+_POSITIONING = re.compile(r"position(?<!-position)\s*+:")
+_WIDE_MARGIN = re.compile(  # it may push text off the page
+    r"margin[a-z-]{0,7}+\s*+:\s*+(?:[^;]{80}|[^;]{0,80}?(?:[-(]|\d{3}|\d(?!p[xt]|[\d.\s;!]|\Z)))"
 )
 _IMPORTANT = re.compile(r" ?! ?important$")
 _BLOCK_DISPLAYS = "block flex grid list-item flow-root -webkit-box -webkit-flex table-caption"
@@ -81,16 +82,19 @@ class Declarations:
     """
 
     def __init__(self, css: str, quirks: bool) -> None:
-        self._css, self._quirks = cleaned(css).lower(), quirks
-        self._varies = "--" in self._css or "var(" in self._css
-        self.places = self._varies or _PLACING.search(self._css) is not None
+        self._css = css = cleaned(css).lower()
+        self._quirks = quirks
+        self._varies = "--" in css or "var(" in css
+        self.places = bool(
+            self._varies or _CLIPPING.search(css) or _POSITIONING.search(css) or _WIDE_MARGIN.search(css)
+        )
         self.paint: tuple[Style, ...] = ()
-        if not self.places and (found := _PAINTING.findall(";" + self._css)):
-            self.paint = _shared(*_declared(found, quirks))
+        if not self.places and (found := _PAINTING.findall(";" + css)):
+            self.paint = (_cached_paint if len(css) < _LONGEST_CACHED else _paint)(";".join(found), quirks)
 
     @cached_property
     def whole(self) -> Style:
-        return Style(*_declared(self._css.split(";"), self._quirks), self._varies)
+        return Style(*_declared(self._css, self._quirks), self._varies)
 
 
 _cached_declarations = lru_cache(maxsize=4096)(Declarations)
@@ -98,6 +102,13 @@ _cached_declarations = lru_cache(maxsize=4096)(Declarations)
 
 def declarations_of(css: str, quirks: bool) -> Declarations:
     return (_cached_declarations if len(css) < _LONGEST_CACHED else Declarations)(css, quirks)
+
+
+def _paint(css: str, quirks: bool) -> tuple[Style, ...]:
+    return _shared(*_declared(css, quirks))
+
+
+_cached_paint = lru_cache(maxsize=2048)(_paint)
 
 
 @lru_cache(maxsize=4096)
@@ -123,10 +134,10 @@ def _clean(found: re.Match[str]) -> str:
     return text[:60].translate(_PUNCTUATION).rstrip(text[0]) + text[0] if len(text) > 2 else text
 
 
-def _declared(declarations: list[str], quirks: bool) -> tuple[_Declared, _Declared]:
+def _declared(css: str, quirks: bool) -> tuple[_Declared, _Declared]:
     """The normal ones and the important ones."""
     both: tuple[Properties, Properties] = ({}, {})
-    for declaration in declarations:
+    for declaration in css.split(";"):
         if len(declaration) > MAX_VALUE:
             declaration = " ".join(declaration.split())[:MAX_VALUE]
         properties, important = _declaration(declaration, quirks)
@@ -138,11 +149,11 @@ def _declared(declarations: list[str], quirks: bool) -> tuple[_Declared, _Declar
 def _declaration(declaration: str, quirks: bool) -> tuple[Properties, bool]:
     name, _, value = declaration.partition(":")
     name = name.strip(" \t\r\n\f")
+    if name not in _READERS and not name.startswith("--"):
+        return {}, False
     value, important = _IMPORTANT.subn("", " ".join(value.split()))
     if name.startswith("--"):
         return {name: value}, bool(important)
-    if name not in _READERS:
-        return {}, False
     if "var(" in value:  # it is read when the variables are known
         return dict.fromkeys(_READERS[name][0], Pending(f"{name}:{value}")), bool(important)
     return longhands(name, value, quirks), bool(important)

@@ -81,13 +81,13 @@ def look_of(parent: Look, styles: tuple[Style, ...], quirks: bool) -> Look:
     if outer.gone:
         return parent
     own: Properties = {}
+    varies = False
     for style in styles:
         own |= style.normal
+        varies |= style.varies
     for style in styles:
         own |= style.important
-    variables = outer.variables
-    if any(style.varies for style in styles):
-        variables = _with_variables(own, variables, quirks)
+    variables = _with_variables(own, outer.variables, quirks) if varies else outer.variables
     get = own.get
     display, position = get("display") or "inline", get("position")
     lifted = position in ("absolute", "fixed")
@@ -107,11 +107,11 @@ def look_of(parent: Look, styles: tuple[Style, ...], quirks: bool) -> Look:
     visible = outer.visible if get("visibility") is None else own["visibility"] == "visible"
     opacity, background, scale = outer.opacity, outer.background, outer.scale * (get("zoom") or 1)
     if display != "contents":
-        opacity *= _factor(get("opacity")) * _factor(get("filter"))
-        if visible:
-            background = _over(
-                get("background-image"), _over(get("background-color"), background, colour), colour
-            )
+        if "opacity" in own or "filter" in own:
+            opacity *= _factor(get("opacity")) * _factor(get("filter"))
+        for layer in (get("background-color"), get("background-image")):
+            if layer and visible:
+                background = _over(layer, background, colour)
     if is_box:
         scale *= (get("transform") or (1,))[0] * (1 if get("scale") is None else own["scale"])
     right, down = (0.0, 0.0) if _MOVES.isdisjoint(own) else _moved(own, size, is_box)
@@ -170,9 +170,7 @@ def _factor(value: float | None) -> float:
     return 1.0 if value is None else min(max(value, 0.0), 1.0)
 
 
-def _over(layer: Colour | str | None, under: Colour | None, current: Colour) -> Colour | None:
-    if layer is None:
-        return under
+def _over(layer: Colour | str, under: Colour | None, current: Colour) -> Colour | None:
     if layer == PICTURE:
         return None
     *top, alpha = current if isinstance(layer, str) else layer

@@ -90,7 +90,7 @@ class _View:
         shown = self.shown
         word_in: Element | None = None  # where the text lies that the next may continue
         for node in tree.nodes:
-            if isinstance(node, Element):
+            if type(node) is Element:  # much quicker than isinstance, when it is not
                 if word_in and (node.setting or self._setting(node)).look.breaks:
                     word_in = None
                 continue

@@ -21,6 +21,7 @@ _IDENT = r"(?:--|-?[^\W\d])[\w\ufffd-]*+"
 _BRACKETED = re.compile(rf"\([^)]*+\)?|(\[)\s*+({_IDENT})?[^\]]*+\]?")
 _COMBINATOR = re.compile(r"[\s>+~]++")
 _NAME = re.compile(rf"(?:^|[.#[]){_IDENT}")
+_NAME_ALONE = re.compile(rf"[.#]?{_IDENT}")
 _COMMA = re.compile(r"""(?:[^,(\[]++|\([^)]*+\)?|\[[^\]]*+\]?){1,200}""")
 _SIMPLE = re.compile(
     rf"""\s*+([>+~])\s*+|(\s++)|([.#]?{_IDENT}|\*)"""
@@ -103,7 +104,7 @@ def _blocks(sheet: str) -> Iterator[tuple[str, str]]:
     for text, brace in zip(pieces[::2], pieces[1::2], strict=True):
         if brace == "{":
             if depth == groups:
-                selectors = "" if stray else _STATEMENTS.sub("", text, 1).rstrip()
+                selectors = "" if stray else _prelude(text)
                 declarations, stray = "", False
                 groups += selectors.startswith("@") and _holds(selectors[:MAX_SELECTOR].lower())
             elif depth == groups + 1 and selectors[:1] != "@":
@@ -118,15 +119,23 @@ def _blocks(sheet: str) -> Iterator[tuple[str, str]]:
                 yield selectors[:MAX_SELECTORS], declarations + text
 
 
+def _prelude(text: str) -> str:
+    """What stands before a block, without the statements that end before it."""
+    return _STATEMENTS.sub("", text, 1).rstrip() if ";" in text or "--" in text else text.strip()
+
+
 @lru_cache(maxsize=2048)
 def _names_in(selectors: str, quirks: bool) -> tuple[frozenset[str], frozenset[str]]:
     """At a glance: the key of each selector, and the names, classes and ids that stand before a subject."""
     subjects: set[str] = set()
     others: set[str] = set()
-    for selector in _BRACKETED.sub(lambda found: f"{found[1] or ''}{found[2] or ''}:", selectors).split(","):
-        names = [_NAME.findall(compound) for compound in _COMBINATOR.split(selector.strip())]
-        subjects.add(min((_key(name, quirks) for name in names.pop()), default="*"))
-        others.update(_key(name, quirks) for compound in names for name in compound)
+    if "(" in selectors or "[" in selectors:
+        selectors = _BRACKETED.sub(lambda found: f"{found[1] or ''}{found[2] or ''}:", selectors)
+    for selector in selectors.split(","):
+        *before, subject = _COMBINATOR.split(selector.strip())
+        subjects.add(min([_key(name, quirks) for name in _NAME.findall(subject)] or "*"))
+        for compound in before:
+            others.update([_key(name, quirks) for name in _NAME.findall(compound)])
     return frozenset(subjects), frozenset(others)
 
 
@@ -176,6 +185,9 @@ def _selector(text: str, quirks: bool) -> Selector | None:
     """None for one that matches nothing."""
     if len(text) > MAX_SELECTOR:
         return None
+    if _NAME_ALONE.fullmatch(text):  # as most are
+        only = Condition("key", _key(text, quirks))
+        return Selector(_specificity(only), (((only,), ""),), only.name, frozenset(), True)
     compounds: list[tuple[tuple[Condition, ...], str]] = []
     conditions: list[Condition] = []
     at, leftward = 0, ""

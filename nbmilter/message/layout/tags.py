@@ -31,15 +31,18 @@ _DEFAULTS = {
 }
 _PAINTED = TABLE_PARTS | {b"table", b"body", b"marquee"}
 _SVG_HINTS = ("display", "visibility", "opacity", "font-size")
+_NO_STYLE = declarations_of("", False)
 
 
 class Tag:
-    __slots__ = ("attributes", "hints", "inline", "keys")
+    __slots__ = ("attributes", "hints", "inline", "keys", "places")
 
     def __init__(self, name: bytes, token: bytes, quirks: bool) -> None:
-        self.attributes = given = attributes(_within_limit(token), name)
+        self.attributes = given = attributes(token if len(token) <= MAX_TAG else _ends(token), name)
         # Its name, attributes, classes and id as a selector spells them.
-        keys = ["*", name.decode(errors="replace"), *["[" + each for each in given]]
+        keys = ["*", name.decode(errors="replace")]
+        for each in given:
+            keys.append("[" + each)
         if "class" in given:
             classes = _value(given, "class")
             keys += ["." + each for each in (classes.lower() if quirks else classes).split()]
@@ -47,10 +50,8 @@ class Tag:
             keys.append("#" + (_value(given, "id").lower() if quirks else _value(given, "id")))
         self.keys = frozenset(keys)
         self.hints = declarations_of(_hints(name, given, quirks), quirks)  # weaker than any rule
-        self.inline = declarations_of(_value(given, "style"), quirks)
-
-    def value(self, name: str) -> str:
-        return _value(self.attributes, name)
+        self.inline = declarations_of(_value(given, "style"), quirks) if "style" in given else _NO_STYLE
+        self.places = self.hints.places or self.inline.places
 
 
 _cached_tag = lru_cache(maxsize=4096)(Tag)
@@ -60,9 +61,9 @@ def tag_of(name: bytes, token: bytes, quirks: bool) -> Tag:
     return (_cached_tag if len(token) < _LONGEST_CACHED else Tag)(name, token, quirks)
 
 
-def _within_limit(token: bytes) -> bytes:
+def _ends(token: bytes) -> bytes:
     """A longer tag holds an image, or padding. What matters stands at one of its ends."""
-    return token if len(token) <= MAX_TAG else token[: MAX_TAG // 2] + token[-MAX_TAG // 2 :]
+    return token[: MAX_TAG // 2] + token[-MAX_TAG // 2 :]
 
 
 def _value(given: dict[str, str], name: str) -> str:

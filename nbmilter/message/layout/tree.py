@@ -7,7 +7,7 @@ what is hidden. Only parents are kept, and nodes stay in the order written.
 import re
 from collections.abc import Callable, Container
 from functools import lru_cache
-from typing import Any
+from typing import Any, final
 
 from nbmilter.message.html import RAW_TEXT, name_of, raw_text
 from nbmilter.message.layout.budget import TAG_STEPS, Budget
@@ -52,6 +52,7 @@ _STANDARD = re.compile(
 )
 
 
+@final
 class Element:
     __slots__ = ("name", "parent", "setting", "tag")
 
@@ -88,10 +89,7 @@ class Tree:
         """Take in text and tokens. Return how many were taken before a limit was reached."""
         budget, stack, nodes = self._budget, self._open, self.nodes
         # The start of a token tells what it is, unless its name is very long.
-        starts = {token: _cached_meaning(token[:_START]) for token in set(pieces[1::2])}
-        known = {
-            token: each if len(each[1]) < _START - 1 else _meaning(token) for token, each in starts.items()
-        }
+        known = {token: _meaning_of_start(token[:_START]) or _meaning(token) for token in set(pieces[1::2])}
         if pieces[0]:
             self._text(pieces[0])
         for first in range(1, len(pieces), _BATCH):
@@ -116,7 +114,8 @@ class Tree:
     def _text(self, text: bytes) -> None:
         if self._lapsed:
             self._reopen()
-        self.nodes.append((self._place(self._open[-1]), text))
+        parent = self._open[-1]
+        self.nodes.append((self._place(parent) if parent.name in _TABLE_FRAME else parent, text))
 
     def _place(self, parent: Element) -> Element:
         """Where content goes that is written in `parent`."""
@@ -250,11 +249,8 @@ class Tree:
             if not at:
                 return  # outside a table the tag means nothing
             self._close(at + 1)
-        parent = stack[-1]
-        if parent.name == b"table" and name in (b"tr", b"td", b"th"):
-            self._table_part(b"tbody", b"tbody>")
-        if parent.name != b"tr" and name in (b"td", b"th"):
-            self._table_part(b"tr", b"tr>")
+        if implied := _IMPLIED[stack[-1].name].get(name):
+            self._table_part(implied, implied + b">")
         element = Element(name, token, stack[-1])
         stack.append(element)
         self.nodes.append(element)
@@ -345,6 +341,12 @@ _HOLDERS = {
     b"td": _TABLE_FRAME,
     b"th": _TABLE_FRAME,
 }
+# In each holder, the parent that is supplied for a part that lacks it.
+_IMPLIED: dict[bytes, dict[bytes, bytes]] = {
+    **{section: {b"td": b"tr", b"th": b"tr"} for section in _SECTIONS},
+    b"table": {b"tr": b"tbody", b"td": b"tr", b"th": b"tr"},
+    b"tr": {},
+}
 _SCOPES: dict[bytes, Container[bytes]] = {
     **dict.fromkeys(TABLE_PARTS | {b"table"}, (b"table", b"template")),
     b"p": _BUTTON_SCOPE,
@@ -381,4 +383,7 @@ def _meaning(token: bytes) -> tuple[_Handler, bytes, bool]:
     return handler, bare, is_end and bare not in _ENDS_WITH_MORE
 
 
-_cached_meaning = lru_cache(maxsize=2048)(_meaning)
+@lru_cache(maxsize=2048)
+def _meaning_of_start(start: bytes) -> tuple[_Handler, bytes, bool] | None:
+    meaning = _meaning(start)
+    return meaning if len(meaning[1]) < _START - 1 else None

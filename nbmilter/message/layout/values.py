@@ -1,6 +1,7 @@
 """CSS values: lengths, numbers and colours. What a browser would reject raises ValueError."""
 
 import re
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -20,7 +21,6 @@ _EMS = {"em": 1.0, "ex": 0.5, "ch": 0.5, "lh": 1.2}
 _DIMENSION = re.compile(r"([+-]?(?:\d*\.\d+|\d+)(?:e[+-]?\d{1,2})?)([a-z]*|%)", re.A)
 _FUNCTION = re.compile(r"(calc|min|max|clamp|)\(([^()]*)\)")
 _HEX = re.compile(r"[0-9a-f]{3}|[0-9a-f]{6}")
-_SIX_DIGITS = re.compile(r"#[0-9a-f]{6}")
 _NOT_HEX = re.compile(r"[^0-9a-f]")
 
 
@@ -55,9 +55,15 @@ def number(value: str) -> float:
 
 def colour(value: str, quirks: bool = False) -> Colour | str:
     """A colour, or "currentcolor"."""
-    if _SIX_DIGITS.fullmatch(value):  # nearly all are, and the library takes ten times as long
-        red, green, blue = (byte / 255 for byte in bytes.fromhex(value[1:]))
-        return red, green, blue, 1.0
+    if value[:1] == "#" and _HEX.fullmatch(value, 1):  # nearly all are; the library takes ten times as long
+        digits = value[1:] if len(value) == 7 else value[1] * 2 + value[2] * 2 + value[3] * 2
+        rgb = bytes.fromhex(digits)
+        return rgb[0] / 255, rgb[1] / 255, rgb[2] / 255, 1.0
+    return _any_colour(value, quirks)
+
+
+@lru_cache(maxsize=1024)
+def _any_colour(value: str, quirks: bool) -> Colour | str:
     if value.count("(") > 1:
         raise ValueError(value)
     parsed = parse_color("#" + value if quirks and _HEX.fullmatch(value) else value)
@@ -75,7 +81,11 @@ def colour(value: str, quirks: bool = False) -> Colour | str:
 
 def legacy_colour(value: str) -> str:
     """An attribute such as `bgcolor` as CSS. A browser makes a colour of any text (HTML Standard 2.3.6)."""
-    value = value.strip().lower()[:128]
+    return _legacy_colour(value.strip().lower()[:128])
+
+
+@lru_cache(maxsize=1024)
+def _legacy_colour(value: str) -> str:
     if not value or value == "transparent":
         return ""
     if (value[0] == "#" and _HEX.fullmatch(value, 1)) or (value.isalpha() and parse_color(value)):
