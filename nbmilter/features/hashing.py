@@ -4,7 +4,8 @@ All items are hashed at once, by numpy over one buffer. Whatever changes a slot 
 """
 
 import re
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 from zlib import crc32
 
@@ -62,6 +63,7 @@ _HIGH_MASK = np.array(_SLOT_MASK << _SEGMENT_BITS)
 _GROUP_OF = np.arange(len(GROUPS), dtype=np.uint32).repeat([group.segments for group in GROUPS.values()])
 # Salted by group, so that the same bytes in two groups have two slots.
 _TAGS = (_GROUP_OF * np.uint32(0x7FEB352D) & _HIGH_MASK) | np.arange(len(_GROUP_OF), dtype=np.uint32)
+_IN_ORDER = itemgetter(*GROUPS)
 _FIRST_KEYS = np.arange(len(_GROUP_OF) + 1, dtype=np.uint32) << _SLOT_BITS
 
 Hashes = NDArray[np.uint32]
@@ -151,11 +153,11 @@ def keys_of(sources: Sources) -> tuple[Hashes, NDArray[np.intp]]:
         "fragments": (fragments, fragment_sizes),
         "style": (style, fragment_sizes),
     }
-    sizes = [size for group in GROUPS for size in items[group][1]]
-    keys = np.concatenate([items[group][0] for group in GROUPS])
+    hashes, sizes = zip(*_IN_ORDER(items), strict=True)
+    keys = np.concatenate(hashes)
     keys *= _MIX
     keys &= _HIGH_MASK
-    keys ^= _TAGS.repeat(sizes)
+    keys ^= _TAGS.repeat(list(chain(*sizes)))
     return keys, edges
 
 
@@ -164,7 +166,7 @@ def _whole(hashes: Hashes) -> tuple[Hashes, list[int]]:
 
 
 def _phrases(phrases: list[str]) -> Hashes:
-    return np.array([crc32(phrase.encode()) for phrase in phrases], np.uint32)
+    return np.fromiter(map(crc32, map(str.encode, phrases)), np.uint32, len(phrases))
 
 
 def _ends(text: bytes, segments: tuple[int, ...]) -> bytes:
@@ -186,7 +188,8 @@ def _of_header(words: Hashes, before: NDArray[np.uint8]) -> tuple[Hashes, Hashes
     is_name = before[: len(words)] == ord("\n")
     is_name[:1] = True
     names = words.compress(is_name)
-    salted = words + (names * _MIX).take(is_name.cumsum() - 1)
+    is_name[:1] = False  # so that the running count is each word's field
+    salted = words + (names * _MIX).take(np.add.accumulate(is_name.astype(np.intp)))
     return salted, salted[1:] + words[:-1] * _PAIR, np.concatenate((names, names[1:] + names[:-1] * _PAIR))
 
 
@@ -200,7 +203,9 @@ def _words(buffer: bytes) -> tuple[Hashes, NDArray[np.intp], NDArray[np.uint8]]:
     in_word = np.frombuffer(buffer.translate(_IN_WORD), bool)
     edges = (in_word[1:] != in_word[:-1]).nonzero()[0]
     starts = edges[::2]
-    sums = np.add.accumulate(data * _POWERS[: len(data)], dtype=np.uint32).take(edges)
+    terms = data.astype(np.uint32)
+    terms *= _POWERS[: len(data)]
+    sums = np.add.accumulate(terms, dtype=np.uint32).take(edges)
     before = data.take(starts)
     words = sums[1::2] - sums[::2]
     words *= _INVERSES.take(starts)

@@ -6,6 +6,7 @@ A fact is a phrase that an admin can read. It is hashed to a feature, so a chang
 
 import re
 from collections import defaultdict
+from itertools import islice
 from typing import NamedTuple
 
 from nbmilter.features.domains import NUMERIC, registered
@@ -20,13 +21,16 @@ _HIDDEN_STEPS = (200, 500, 1000, 2000, 4000)
 _FIELD = re.compile(rb"\n(from|reply-to|message-id|dkim-signature|received): ([^\n]*+)", re.I)
 _AT_HOST = re.compile(rb"@([\w.\x80-\xff-]{1,253})")
 _SIGNER = re.compile(rb"(?:^|;) ?d ?= ?([\w.-]{1,253})")
-_ENVELOPE = re.compile(rb"(?:envelope-from|smtp\.mailfrom)[ =][^@ ]{0,200}+@([\w.-]{1,253})")
+_ENVELOPE = re.compile(  # a fixed start makes the search quick
+    rb"from(?:(?<=envelope-from)|(?<=smtp\.mailfrom))[ =][^@ ]{0,200}+@([\w.-]{1,253})"
+)
 # The name that the server looked up, and the address that it saw: "from helo (name [192.0.2.1])".
 _CLIENT = re.compile(
     rb"\((?:[^ @]*+@)?([\w.-]*+) ?\[(?:IPv6:)?([\da-f]++[.:][\da-f]*+)([.:][\da-f]*+)[\da-f.:]*+\]"
 )
 _INSIDE = re.compile(rb"127\.|10\.|192\.168|172\.(?:1[6-9]|2\d|3[01])|:|f[cde]")
 _NAME_WORD = re.compile(r"[^\W_]{3,}")
+_LOWER = bytes(range(256)).lower()
 _NOTES = {
     b"tangled": "HTML too tangled to read in full",
     b"page": "an attached web page or SVG",
@@ -83,7 +87,7 @@ def _of_author(fields: dict[bytes, list[bytes]], sender: str, text: bytes) -> li
     owner, _, suffix = sender.partition(".")
     before, _, host = fields[b"from"][0].decode(errors="ignore").lower().rpartition("@")
     name, _, mailbox = before.rpartition("<")
-    is_mentioned = owner.encode() in text.lower().replace(b" ", b"")
+    is_mentioned = owner.encode() in text.translate(_LOWER, b" ")
     facts = [
         f"sender in {sender}",
         f"sender in .{suffix}",
@@ -138,8 +142,8 @@ def _of_body(extract: Extract, notes: dict[bytes, list[bytes]]) -> list[str]:
 def _of_route(header: bytes, hops: list[bytes], sender: str) -> list[str]:
     envelope = _ENVELOPE.search(header)
     facts = _beside("envelope sender", registered(envelope[1]) if envelope else "", sender)
-    seen = filter(None, (_CLIENT.search(hop.partition(b" by ")[0]) for hop in hops[:10]))
-    for client in [each for each in seen if not _INSIDE.match(each[2])][:MAX_HOPS]:
+    seen = (_CLIENT.search(hop.partition(b" by ")[0]) for hop in hops[:10] if b"[" in hop)
+    for client in islice((each for each in seen if each and not _INSIDE.match(each[2])), MAX_HOPS):
         name, wide, narrow = client.groups()
         facts += [f"sent from network {network.decode()}" for network in (wide, wide + narrow)]
         if b"." in name:
