@@ -21,10 +21,10 @@ _HAM_AT_RISK = 0.003  # of unseen good mail scores above the threshold, on a sit
 _CLEAR = 0.9  # where it ends; spam that scores this is clear of the unfamiliar
 _SOME_SPAM = 100  # lessons with which it reaches 0
 
-SLOPE = 2.7  # log-odds for each unit of raw score, below the threshold
-# Above it mistakes die away slowly, as a few newsletters look exactly like spam. Mail must stand this far
-# above both the threshold and _CLEAR to reach the probability at which it is held by default.
-_FAR = 3.0
+SLOPE = 2.7  # log-odds for each unit of raw score, away from the threshold
+# Mail must stand this far above the threshold, and above twice _CLEAR, to be held by default.
+# Mistakes die away slowly, as a few newsletters look exactly like spam.
+_FAR = 2.0
 _TAGGED, _HELD = math.log(0.9 / 0.1), math.log(0.999 / 0.001)
 
 Scores = NDArray[np.float64]
@@ -42,10 +42,15 @@ class Calibration(NamedTuple):
         return self.threshold is not None
 
     def log_odds(self, raw: float) -> float:
+        """A line, bent where it must be to pass the default probability of tagging at the threshold."""
         threshold = _CLEAR if self.threshold is None else self.threshold
-        above = raw - threshold
-        slope = SLOPE if above < 0 else (_HELD - _TAGGED) / (max(_CLEAR - threshold, 0) + _FAR)
-        return _TAGGED + slope * above
+        if raw >= threshold:
+            held = max(threshold, 2 * _CLEAR) + _FAR
+            return _TAGGED + (_HELD - _TAGGED) * (raw - threshold) / (held - threshold)
+        bend = min(threshold, _CLEAR) - _CLEAR
+        if raw <= bend:
+            return _TAGGED + SLOPE * (raw - _CLEAR)
+        return _TAGGED + SLOPE * (bend - _CLEAR) * (threshold - raw) / (threshold - bend)
 
 
 def calibrate(pool: Pool, ham: Scores, spam: Scores) -> tuple[Calibration, list[int]]:
@@ -79,7 +84,7 @@ def calibrate(pool: Pool, ham: Scores, spam: Scores) -> tuple[Calibration, list[
 
 
 def _floor(pool: Pool, spam: Scores) -> float:
-    own = spam[[not pool.is_foreign(example) for example in pool.by_class[True]]]
+    own = spam[[pool.route_weight(example) > 0 for example in pool.by_class[True]]]
     if not len(own):
         return -_CLEAR
     # However little spam there is, it costs nothing to rise as far as nearly all of it scores.

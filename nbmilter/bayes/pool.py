@@ -2,10 +2,14 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 POOL_SIZE = 1000
-_FOREIGN = 10  # a server that received this many times more of the spam than of the good mail is not ours
+# A server is another site's if it received this many times more of the spam than of the good mail. That
+# matters only while less than one in this many spam is our own.
+_FOREIGN = 10
 
 
 class Example(NamedTuple):
@@ -21,49 +25,50 @@ class Example(NamedTuple):
 
 
 class Pool:
-    def __init__(self, examples: Iterable[Example] = ()) -> None:
+    def __init__(
+        self, examples: Iterable[Example] = (), ham_servers: Counter[int | None] | None = None
+    ) -> None:
+        """`ham_servers` counts where the site's good mail has come, also that which has left the pool."""
         self.by_class: tuple[deque[Example], deque[Example]] = deque(), deque()  # ham, spam; oldest first
-        self._senders: Counter[int | None] = Counter()  # of ham
-        self._servers: tuple[Counter[int | None], Counter[int | None]] = Counter(), Counter()
+        self.ham_servers: Counter[int | None] = Counter()
+        self._keys: tuple[Counter[int | None], ...] = Counter(), Counter()  # ham's senders, spam's servers
         for example in examples:
             self.add(example)
+        self.ham_servers = ham_servers or self.ham_servers
 
     def __iter__(self) -> Iterator[Example]:
-        for examples in self.by_class:
-            yield from examples
+        return chain(*self.by_class)
 
     def add(self, example: Example) -> Example | None:
         """Return the lesson that has to make room, if one does."""
-        examples = self.by_class[example.spam]
+        examples, keys = self.by_class[example.spam], self._keys[example.spam]
         examples.append(example)
-        self._count(example, 1)
+        keys[example.server if example.spam else example.sender] += 1
+        if not example.spam:
+            self.ham_servers[example.server] += 1
+        vars(self).pop("own_spam", None)
         if len(examples) <= POOL_SIZE:
             return None
-        self._count(examples[0], -1)
-        return examples.popleft()
-
-    def _count(self, example: Example, change: int) -> None:
-        keys = [(self._servers[example.spam], example.server), (self._senders, example.sender)]
-        for counter, key in keys[: 1 if example.spam else 2]:
-            counter[key] += change
-            if not counter[key]:
-                del counter[key]
+        left = examples.popleft()
+        keys[key := left.server if left.spam else left.sender] -= 1
+        if not keys[key]:
+            del keys[key]
+        return left
 
     def is_good_sender(self, sender: int | None, *, counting: int = 0) -> bool:
         """Good senders write again, and spam's seldom do. `counting` is of ham not in the pool yet."""
-        return sender is not None and self._senders[sender] + counting > 1
+        return sender is not None and self._keys[False][sender] + counting > 1
 
-    def is_foreign(self, example: Example) -> bool:
-        return example.spam and not self._is_ours(example.server)
+    def route_weight(self, example: Example) -> float:
+        """Against another server's spam, all that the route would teach is which server is ours."""
+        weight = min(_FOREIGN * self.own_spam / max(len(self.by_class[True]), 1), 1.0)
+        return 0.0 if weight < 1 and example.spam and not self._is_ours(example.server) else weight
+
+    @cached_property
+    def own_spam(self) -> int:
+        return sum(count for server, count in self._keys[True].items() if self._is_ours(server))
 
     def _is_ours(self, server: int | None) -> bool:
-        ham, spam = (
-            counts[server] / (len(each) or 1)
-            for counts, each in zip(self._servers, self.by_class, strict=True)
-        )
-        return server is None or spam <= _FOREIGN * ham
-
-    @property
-    def own_spam(self) -> int:
-        """How much of the spam came to our own server."""
-        return sum(count for server, count in self._servers[True].items() if self._is_ours(server))
+        ham, spam = self.ham_servers.total(), len(self.by_class[True])
+        of_ham = ham and (self.ham_servers[server] + 1) / (ham + 1)  # a little good mail rules out no server
+        return server is None or self._keys[True][server] <= _FOREIGN * of_ham * spam

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from nbmilter.bayes.calibration import Calibration, calibrate
+from nbmilter.bayes.calibration import LEAST_SPAM, Calibration, calibrate
 from nbmilter.bayes.classifier import Classifier, Terms, Weight
 from nbmilter.bayes.pool import Example, Pool
 
@@ -20,10 +20,9 @@ F = TypeVar("F")
 # and the ledger small.
 KNOWN = 2.6
 # Lessons of each class that are rehearsed after a mistake; fewer after a lesson that was nearly known.
-REHEARSALS = 6
+REHEARSALS = 8
 # Draws favour the newest lessons, which are most like the mail to come: half are from the newest sixth.
 _RECENCY = 2.5
-_CREDULOUS = 30  # until a class has this many lessons, the model is no judge of what belongs to it
 
 
 class Step(NamedTuple):
@@ -81,7 +80,7 @@ class Trainer(Generic[F]):
         return opened and limit is not None and score > limit
 
     def _score(self, example: Example, without: Weight = ()) -> float:
-        terms = Terms(example.spam, route=not self.pool.is_foreign(example))
+        terms = Terms(example.spam, route=self.pool.route_weight(example) if example.spam else 1)
         return self.classifier.scale * self.classifier.score_without(
             self.features(example.id), terms, without
         )
@@ -90,14 +89,8 @@ class Trainer(Generic[F]):
         score = self._score(example)
         if _shortfall(score, example.spam) <= 0 or self._doubts(example, score):
             return
-        # Against another server's spam, all that the route would teach is which server is ours.
-        route = (
-            0.0
-            if self.pool.is_foreign(example)
-            else self.pool.own_spam / max(len(self.pool.by_class[True]), 1)
-        )
-        believed = example.borne_out or len(self.pool.by_class[example.spam]) < _CREDULOUS
-        terms = Terms(example.spam, route, believed, rehearsal, self.lessons)
+        believed = example.borne_out or (not rehearsal and min(map(len, self.pool.by_class)) < LEAST_SPAM)
+        terms = Terms(example.spam, self.pool.route_weight(example), believed, rehearsal, self.lessons)
         if weight := self.classifier.weigh(self.features(example.id), terms):
             yield self._add(example, weight)
 

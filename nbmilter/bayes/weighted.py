@@ -31,9 +31,8 @@ CONTRADICTION = 1.0
 FIRST_WRONG_LABELS, FIRST_LESSONS = 6, 100
 DOUBT_SHARPNESS = 3.0
 # Some belief always remains, or a model that is sure and wrong could never be put right. It is
-# BENEFIT_OF_DOUBT over the share of wrong labels, and at most MOST_BENEFIT.
+# BENEFIT_OF_DOUBT over the share of wrong labels, and at most a half.
 BENEFIT_OF_DOUBT = 0.002
-MOST_BENEFIT = 0.2
 
 STEP = 3.75
 
@@ -76,7 +75,7 @@ class WeightedBayes:
         margin = side * self._total(scores, scale)
         label_noise = (self._tally(_CONTRADICTIONS) + FIRST_WRONG_LABELS) / (terms.lessons + FIRST_LESSONS)
         trust = 1.0 if terms.believed else _logistic(DOUBT_SHARPNESS * margin - math.log(label_noise))
-        least_trust = min(BENEFIT_OF_DOUBT / label_noise, MOST_BENEFIT)
+        least_trust = min(BENEFIT_OF_DOUBT / label_noise, 0.5)
         if terms.rehearsal and trust < least_trust:
             return ()  # repeating a wrong label would in the end make it believed
         step = UNIT * STEP * max(trust, least_trust)

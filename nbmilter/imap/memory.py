@@ -152,4 +152,4 @@ class Memory:
             self.progress.due = min(filter(None, map(self.due, self.sightings.values())), default=None)
         self.commit()
         if looked and not self._dry_run:
-            self._sync.trim(self.progress.account, self.now)
+            self._sync.trim(self.progress.account)

@@ -1,8 +1,7 @@
 """`doctor`'s checks of what has been learnt."""
 
 from collections.abc import Iterator
-from contextlib import closing
-from pathlib import Path
+from contextlib import closing, suppress
 
 from nbmilter.config import Settings
 from nbmilter.report.model_health import Alarm, alarms, what_is_missing
@@ -10,15 +9,14 @@ from nbmilter.setup.findings import Finding
 from nbmilter.store import Store
 from nbmilter.store.lessons.history import History
 from nbmilter.store.lessons.ledger import Head
-from nbmilter.store.site import DATABASE_FILE
+from nbmilter.store.site import NoSiteError
 
 
 def check_model(settings: Settings) -> Iterator[Finding]:
     head, found = Head(), tuple[Alarm, ...]()
-    if settings.database or Path(settings.data_dir, DATABASE_FILE).exists():
-        with closing(Store.open(settings)) as store:
-            head = store.ledger.head()
-            found = alarms(head, History(store.database))
+    with suppress(NoSiteError), closing(Store.open(settings, create=False)) as store:
+        head = store.ledger.head()
+        found = alarms(head, History(store.database))
     learnt = f"It has learnt {head.ham:,} ham and {head.spam:,} spam."
     yield from (Finding("warning", "model", f"{alarm.text} {alarm.command}") for alarm in found)
     if missing := what_is_missing(head):

@@ -101,13 +101,9 @@ class SyncState:
                     [(progress.account, *sighting) for sighting in sightings],
                 )
 
-    def trim(self, account: str, now: float) -> None:
-        """Forget the account's messages that are too old or too many."""
+    def trim(self, account: str) -> None:
+        """Forget the account's messages that are too many."""
         with self._database.transaction():
-            self._database.execute(
-                "DELETE FROM sync_messages WHERE account = ? AND noticed < ? AND (junk = 0 OR folder = '')",
-                (account, now - WATCH_SECONDS),
-            )
             self._database.execute(
                 "DELETE FROM sync_messages WHERE account = ? AND copy IN (SELECT copy FROM ("
                 " SELECT copy, row_number() OVER ("
@@ -117,7 +113,12 @@ class SyncState:
             )
 
     def expire(self, now: float) -> None:
-        """Forget accounts that have been out of the settings for long."""
+        """Forget messages that are watched no more, and accounts that have long left the settings."""
+        with self._database.transaction():
+            self._database.execute(
+                "DELETE FROM sync_messages WHERE noticed < ? AND (junk = 0 OR folder = '')",
+                (now - WATCH_SECONDS,),
+            )
         self._delete("tried < ?", now - WATCH_SECONDS)
 
     def reset(self) -> None:

@@ -24,8 +24,8 @@ def test_old_sightings_go_unless_the_message_is_still_in_junk(store):
     old = NOW - WATCH_SECONDS - 1
     kept = [sighting(1), sighting(2, folder="Junk", junk=True, noticed=old)]
     dropped = [sighting(3, noticed=old), sighting(4, folder="", junk=True, noticed=old)]
-    store.sync.save(Progress("ann", "ann"), kept + dropped)
-    store.sync.trim("ann", NOW)
+    store.sync.save(Progress("ann", "ann", NOW), kept + dropped)
+    store.sync.expire(NOW)
     assert sorted(store.sync.sightings("ann")) == kept
 
 
@@ -35,7 +35,7 @@ def test_only_the_newest_sightings_of_each_account_are_kept(store, monkeypatch):
         store.sync.save(
             Progress(account, account), [sighting(n, junk=n < 4, noticed=NOW + n) for n in range(8)]
         )
-    store.sync.trim("ann", NOW)
+    store.sync.trim("ann")
     assert sorted(each.copy for each in store.sync.sightings("ann")) == [2, 3, 6, 7]
     assert len(store.sync.sightings("bob")) == 8
 

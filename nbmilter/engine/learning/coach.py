@@ -14,7 +14,7 @@ from nbmilter.engine.replica import Replica
 from nbmilter.store.lessons.ledger import Credence, Ledger, LessonRow, Rank, Standing
 from nbmilter.store.selection import Selection
 
-# The pool is reviewed when a class has grown by this share, or after a few mistakes.
+# The threshold is placed anew when a class has grown by this share, or after a few mistakes.
 _REVIEW_GROWTH = 0.25
 _MISTAKE = _REVIEW_GROWTH / 4
 
@@ -65,10 +65,18 @@ class Coach:
     def retire(self, revision: Revision, lessons: Sequence[LessonRow], standing: Standing) -> None:
         revision.head.unreviewed += _MISTAKE * revision.set_standing(lessons, standing) / (2 * REHEARSALS)
         gone = {lesson.id for lesson in lessons}
-        self.pool = Pool(example for example in self.pool if example.id not in gone)
+        self.pool = Pool((each for each in self.pool if each.id not in gone), self.pool.ham_servers)
 
-    def is_due(self, revision: Revision) -> bool:
-        return revision.head.unreviewed >= _REVIEW_GROWTH or self._may_begin(revision)
+    def conclude(self, revision: Revision, first: int) -> None:
+        """End the lessons from `first` on. Rehearsing all after every few would make wrong labels stick."""
+        ham, spam = map(len, self.pool.by_class)
+        begins = not revision.head.calibration.trained and ham >= LEAST_HAM and spam >= LEAST_SPAM
+        if revision.head.unreviewed >= _REVIEW_GROWTH or begins:
+            if begins or revision.head.last_lesson - first >= LEAST_HAM or revision.head.unreviewed >= 1:
+                self.review(revision, first)
+            else:
+                self.measure(revision)
+            revision.head.unreviewed = 0.0
 
     def review(self, revision: Revision, first: int = 0) -> None:
         """Rehearse the whole pool and measure it. Forgetting the lessons from `first` on undoes all that."""
@@ -77,7 +85,6 @@ class Coach:
         for step, cause in zip(self._trainer(revision).rehearse_all(), cycle(own or [0])):
             revision.add_step(step, step.lesson if step.lesson >= first or not cause else cause)
         self.measure(revision)
-        revision.head.unreviewed = 0.0
 
     def measure(self, revision: Revision) -> None:
         """Place the threshold. Read mail that has come to look like spam loses its weight first."""
@@ -102,9 +109,8 @@ class Coach:
         return [row for row in rows if row.id not in kept]
 
     def load(self) -> None:
-        self.pool = Pool(
-            _example(row) for spam in (False, True) for row in self._ledger.pool(spam, POOL_SIZE)
-        )
+        rows = (row for spam in (False, True) for row in self._ledger.pool(spam, POOL_SIZE))
+        self.pool = Pool(map(_example, rows), self._ledger.ham_servers())
         self._features = {each.id: self._features[each.id] for each in self.pool if each.id in self._features}
 
     def _follow(self, position: int, revision: Revision) -> None:
@@ -119,11 +125,6 @@ class Coach:
                     self._features.pop(left.id, None)
         else:
             self.load()
-
-    def _may_begin(self, revision: Revision) -> bool:
-        """Whether only a review stands between the site and its first tag."""
-        ham, spam = map(len, self.pool.by_class)
-        return not revision.head.calibration.trained and ham >= LEAST_HAM and spam >= LEAST_SPAM
 
     def _trainer(self, revision: Revision) -> Trainer[Any]:
         head = revision.head

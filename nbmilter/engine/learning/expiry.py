@@ -3,6 +3,7 @@
 Each lesson lives between one and two times `lesson_days`, so that those of a first sync do not go at once.
 """
 
+import math
 from collections.abc import Callable
 
 from nbmilter.config.storage import Retention
@@ -23,7 +24,7 @@ def expire(ledger: Ledger, coach: Coach, keep: Retention, now: float) -> None:
         while _round(ledger, coach, lambda: _too_old(ledger, now, life)):
             pass
     if ledger.size() > cap:
-        while ledger.size() > 0.9 * cap and _round(ledger, coach, lambda: _oldest_tenth(ledger, now)):
+        while ledger.size() > 0.9 * cap and _round(ledger, coach, lambda: _oldest_tenth(ledger)):
             pass
 
 
@@ -32,11 +33,11 @@ def _too_old(ledger: Ledger, now: float, life: float) -> list[LessonRow]:
     return ledger.older_than(False, now, life, _ROUND) + ledger.older_than(True, now, life, max(spam, 0))
 
 
-def _oldest_tenth(ledger: Ledger, now: float) -> list[LessonRow]:
+def _oldest_tenth(ledger: Ledger) -> list[LessonRow]:
     head = ledger.head()
     most = (max(min(live - FLOOR, live // 10, _ROUND), 0) for live in (head.ham, head.spam))
     return [
-        row for spam, count in enumerate(most) for row in ledger.older_than(bool(spam), now + 1, 0, count)
+        row for spam, count in enumerate(most) for row in ledger.older_than(bool(spam), math.inf, 0, count)
     ]
 
 

@@ -33,8 +33,8 @@ class Teacher:
             trust, results = Trust(self._history, revision), []
             for lesson in batch:
                 results.append(self._teach(revision, lesson, earlier[lesson.identity], trust))
-            if self._coach.is_due(revision) and not (more and revision.head.calibration.trained):
-                self._coach.review(revision, first)
+            if not (more and revision.head.calibration.trained):
+                self._coach.conclude(revision, first)
         return results
 
     def forget(self, selection: Selection, messages: list[str] | None = None) -> list[LessonRow]:

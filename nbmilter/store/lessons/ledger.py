@@ -4,6 +4,7 @@ At every commit, the checkpoint plus the later steps equals the sum of all steps
 across all hosts, so positions are committed in order and a follower can never skip one.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, fields
@@ -15,6 +16,7 @@ from nbmilter.store.selection import Selection, taught_by
 from nbmilter.store.sql.database import Database, Row, insert, placeholders
 
 LOCK = "ledger"
+_SERVER_MEMORY = 20_000  # lessons; bounds the time to load the pool
 _CHUNK = 500  # values in one IN list
 _LESSON_BYTES, _STEP_BYTES = 300, 100  # a row with its index entries, measured on SQLite
 
@@ -178,6 +180,15 @@ class Ledger:
             (spam, size),
         )
         return [LessonRow(*row) for row in reversed(rows)]
+
+    def ham_servers(self) -> Counter[int | None]:
+        """Count the newest good mail by the server that received it."""
+        rows = self._database.query(
+            "SELECT server, count(*) FROM lessons WHERE spam = 0 AND standing = 'live' "
+            "AND id > (SELECT last_lesson FROM head) - ? GROUP BY server",
+            (_SERVER_MEMORY,),
+        )
+        return Counter(dict(rows))
 
     def older_than(self, spam: bool, now: float, life: float, most: int) -> list[LessonRow]:
         """Return the oldest lessons of a class whose time is up, corrections last.
