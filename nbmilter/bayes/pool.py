@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from heapq import nlargest
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ POOL_SIZE = 1000
 # A server is another site's if it received this many times more of the spam than of the good mail. That
 # matters only while less than one in this many spam is our own.
 _FOREIGN = 10
+_SCARCE = 0.1  # of the newest lessons
 
 
 class Example(NamedTuple):
@@ -55,6 +57,11 @@ class Pool:
             del keys[key]
         return left
 
+    def lacks_spam(self) -> bool:
+        """Whether hardly any has been taught lately, so that new good mail has had nothing set against it."""
+        newest = nlargest(POOL_SIZE // 4, self)
+        return sum(example.spam for example in newest) < _SCARCE * len(newest)
+
     def is_good_sender(self, sender: int | None, *, counting: int = 0) -> bool:
         """Good senders write again, and spam's seldom do. `counting` is of ham not in the pool yet."""
         return sender is not None and self._keys[False][sender] + counting > 1
@@ -70,5 +77,6 @@ class Pool:
 
     def _is_ours(self, server: int | None) -> bool:
         ham, spam = self.ham_servers.total(), len(self.by_class[True])
-        of_ham = ham and (self.ham_servers[server] + 1) / (ham + 1)  # a little good mail rules out no server
-        return server is None or self._keys[True][server] <= _FOREIGN * of_ham * spam
+        if server is None or 0 < ham < _FOREIGN:  # so little good mail rules out no server
+            return True
+        return bool(ham) and self._keys[True][server] * ham <= _FOREIGN * self.ham_servers[server] * spam

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from nbmilter.bayes.calibration import LEAST_SPAM, Calibration, calibrate
+from nbmilter.bayes.calibration import LEAST_HAM, LEAST_SPAM, Calibration, calibrate
 from nbmilter.bayes.classifier import Classifier, Terms, Weight
 from nbmilter.bayes.pool import Example, Pool
 
@@ -89,7 +89,10 @@ class Trainer(Generic[F]):
         score = self._score(example)
         if _shortfall(score, example.spam) <= 0 or self._doubts(example, score):
             return
-        believed = example.borne_out or (not rehearsal and min(map(len, self.pool.by_class)) < LEAST_SPAM)
+        # A model that has met little of a class is no judge of it, least of all of what our users keep.
+        ham, spam = map(len, self.pool.by_class)
+        kept_early = example.filtered and not example.spam and ham < 2 * LEAST_HAM
+        believed = example.borne_out or kept_early or (not rehearsal and min(ham, spam) < LEAST_SPAM)
         terms = Terms(example.spam, self.pool.route_weight(example), believed, rehearsal, self.lessons)
         if weight := self.classifier.weigh(self.features(example.id), terms):
             yield self._add(example, weight)

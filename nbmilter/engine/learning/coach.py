@@ -72,7 +72,8 @@ class Coach:
         ham, spam = map(len, self.pool.by_class)
         begins = not revision.head.calibration.trained and ham >= LEAST_HAM and spam >= LEAST_SPAM
         if revision.head.unreviewed >= _REVIEW_GROWTH or begins:
-            if begins or revision.head.last_lesson - first >= LEAST_HAM or revision.head.unreviewed >= 1:
+            bulk = revision.head.last_lesson - first >= LEAST_HAM or revision.head.unreviewed >= 1
+            if begins or bulk or self.pool.lacks_spam():
                 self.review(revision, first)
             else:
                 self.measure(revision)
