@@ -1,5 +1,6 @@
 """The newest lessons of each class: what is rehearsed, and what the threshold is measured on."""
 
+from bisect import insort
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -44,7 +45,7 @@ class Pool:
     def add(self, example: Example) -> Example | None:
         """Return the lesson that has to make room, if one does."""
         examples, keys = self.by_class[example.spam], self._keys[example.spam]
-        examples.append(example)
+        insort(examples, example)  # every process must drop the same one
         keys[example.server if example.spam else example.sender] += 1
         if not example.spam:
             self.ham_servers[example.server] += 1
@@ -77,6 +78,7 @@ class Pool:
 
     def _is_ours(self, server: int | None) -> bool:
         ham, spam = self.ham_servers.total(), len(self.by_class[True])
-        if server is None or 0 < ham < _FOREIGN:  # so little good mail rules out no server
+        if server is None:
             return True
-        return bool(ham) and self._keys[True][server] * ham <= _FOREIGN * self.ham_servers[server] * spam
+        possible = self.ham_servers[server] + self.ham_servers[None]
+        return bool(ham) and self._keys[True][server] * ham <= _FOREIGN * possible * spam

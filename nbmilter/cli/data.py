@@ -45,6 +45,7 @@ def restore(context: Context, file: Path, force: bool, held: bool) -> None:
 
     What was there is first saved in the data directory, so mail held since the backup is not lost.
     """
+    from nbmilter.engine import repair
     from nbmilter.store import backups
 
     if held:
@@ -56,6 +57,8 @@ def restore(context: Context, file: Path, force: bool, held: bool) -> None:
     context.make_data_directory()
     saved = backups.restore(context.settings, file, force=force)
     click.echo(f"Restored {file}.")
+    # A running daemon cannot follow the model of an earlier version.
+    repair.bring_up_to_date(context.store, context.settings)
     if saved:
         click.echo(f"What was there is in {saved}. Delete that when you no longer need it.")
         click.echo(

@@ -7,7 +7,7 @@ from nbmilter.config.section import Section, about
 
 class Retention(Section, frozen=True, kw_only=True):
     lesson_days: Annotated[
-        float, about("Lessons expire after this many days; corrections last twice as long.", least=1)
+        float, about("A lesson lasts between once and twice this many days; a correction twice.", least=1)
     ] = 365
     lesson_megabytes: Annotated[
         float, about("The oldest lessons expire early when the ledger outgrows this.", least=1)

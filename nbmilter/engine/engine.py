@@ -59,8 +59,7 @@ class Engine:
         self._replica = Replica(self.store, settings.model)
         self._coach = Coach(self.store.ledger, self._replica)
         self._teacher = Teacher(self.store.ledger, self.store.sender_history, self._coach, clock)
-        if repair.is_outdated(self.store.ledger.head().model, self.model.signature):
-            repair.rebuild(self.store, settings)
+        repair.bring_up_to_date(self.store, settings)
         self.refresh()
 
     @classmethod

@@ -38,10 +38,12 @@ def faults(store: Store, settings: Settings) -> list[str]:
     return []
 
 
-def is_outdated(stored: str, wanted: str) -> bool:
-    """Say whether a signature names the wanted model with an earlier version of its features."""
+def bring_up_to_date(store: Store, settings: Settings) -> None:
+    """Rebuild the model if it is the wanted one with an earlier version of its features."""
+    stored, wanted = store.ledger.head().model, Replica(store, settings.model).model.signature
     (name, _, version), (wanted_name, _, wanted_version) = stored.partition("/"), wanted.partition("/")
-    return name == wanted_name and int(version) < int(wanted_version)
+    if name == wanted_name and int(version) < int(wanted_version):
+        rebuild(store, settings)
 
 
 def rebuild(store: Store, settings: Settings) -> Rebuilt:

@@ -2,13 +2,14 @@
 
 People teach, and the filter does not teach itself: our tag, and Sieve's filing by it, are no lesson.
 Trash, Sent, Drafts and shared folders are never read, so they teach nothing and undo nothing. No list of
-their names is complete, so a move to a folder that we do not know teaches nothing either.
+their names is complete, so a move to a folder that we do not know is no claim that the mail is good.
 """
 
 from enum import IntEnum
 from typing import NamedTuple
 
 from nbmilter.engine import Source
+from nbmilter.engine.learning.lesson import UNCLAIMED
 from nbmilter.imap.folders import Role
 
 # Mail clients' own filters set these too, so they are no lesson. They do stop a weak one.
@@ -30,7 +31,7 @@ class Teaching(NamedTuple):
 
     @property
     def level(self) -> Level:
-        return Level.WEAK if self.source is Source.READ else Level.FULL
+        return Level.WEAK if self.source in UNCLAIMED else Level.FULL
 
 
 class Seen(NamedTuple):
@@ -61,10 +62,8 @@ def teaches(seen: Seen) -> Teaching | None:
         return Teaching(False, Source.ANSWERED)
     # Tagged mail outside Junk is usually spam that no Sieve rule filed, so leaving it there says nothing.
     doubted = seen.tagged != spam or seen.flags & (_GOOD_KEYWORDS if spam else _JUNK_KEYWORDS)
-    if seen.role is Role.UNKNOWN and seen.refiled:  # spam is read before it is thrown away, too
-        return None
     if seen.left and "\\seen" in seen.flags and not doubted:
-        return Teaching(spam, Source.READ)
+        return Teaching(spam, Source.FILED if seen.role is Role.UNKNOWN and seen.refiled else Source.READ)
     return None
 
 

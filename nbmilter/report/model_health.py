@@ -37,6 +37,8 @@ def what_is_missing(head: Head) -> str:
 def alarms(head: Head, history: History) -> tuple[Alarm, ...]:
     at_risk = head.calibration.at_risk
     effect = f"{percent(at_risk)} of known good mail now scores as spam does."
+    if not head.calibration.trained:
+        effect = "Nothing is tagged at present."
     found = []
     for teacher, lessons in groupby(history.doubtful_spam(_PERIOD, _RUN), key=lambda lesson: lesson[0]):
         lead, count, since = _worst_run([lesson[1:] for lesson in lessons])

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
 
-from nbmilter.bayes.calibration import LEAST_HAM, LEAST_SPAM
+from nbmilter.bayes.calibration import LEAST_HAM, LEAST_SPAM, Calibration
 from nbmilter.bayes.pool import POOL_SIZE, Example, Pool
 from nbmilter.bayes.training import REHEARSALS, Trainer
 from nbmilter.engine.learning.lesson import Source
@@ -44,11 +44,14 @@ class Coach:
     def unload(self) -> None:
         self._features = {}
 
+    def score(self, revision: Revision, lesson: int) -> float:
+        revision.flush()
+        return revision.model.raw_score(self._features_of(lesson))
+
     def train(self, revision: Revision, row: LessonRow, features: Any = None, *, cause: int = 0) -> None:
         """Let a lesson join the pool and move the model. Its extract must have been added."""
         if features is None:
-            revision.flush()
-            score = revision.model.raw_score(self._features_of(row.id))
+            score = self.score(revision, row.id)
         else:
             self._features[row.id], score = features, row.score_before
         example = _example(row)
@@ -67,8 +70,11 @@ class Coach:
         gone = {lesson.id for lesson in lessons}
         self.pool = Pool((each for each in self.pool if each.id not in gone), self.pool.ham_servers)
 
-    def conclude(self, revision: Revision, first: int) -> None:
-        """End the lessons from `first` on. Rehearsing all after every few would make wrong labels stick."""
+    def conclude(self, revision: Revision, first: int) -> bool:
+        """End the lessons from `first` on, and return whether the threshold was placed anew.
+
+        Rehearsing all after every few would make wrong labels stick.
+        """
         ham, spam = map(len, self.pool.by_class)
         begins = not revision.head.calibration.trained and ham >= LEAST_HAM and spam >= LEAST_SPAM
         if revision.head.unreviewed >= _REVIEW_GROWTH or begins:
@@ -78,6 +84,8 @@ class Coach:
             else:
                 self.measure(revision)
             revision.head.unreviewed = 0.0
+            return True
+        return False
 
     def review(self, revision: Revision, first: int = 0) -> None:
         """Rehearse the whole pool and measure it. Forgetting the lessons from `first` on undoes all that."""
@@ -101,6 +109,7 @@ class Coach:
     def reteach(self, revision: Revision) -> list[LessonRow]:
         """Weigh every lesson again, from empty counts. Return those that have no extract to teach."""
         revision.start_afresh()
+        revision.head.calibration = Calibration()  # its doubts may come of the lessons that have gone
         self.pool, self._features, kept = Pool(), {}, self._ledger.extracted()
         rows = [row for row in self._ledger.select(Selection()) if row.credence != Credence.WAITING]
         for row in rows:

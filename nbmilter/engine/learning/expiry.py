@@ -29,8 +29,10 @@ def expire(ledger: Ledger, coach: Coach, keep: Retention, now: float) -> None:
 
 
 def _too_old(ledger: Ledger, now: float, life: float) -> list[LessonRow]:
-    spam = min(ledger.head().spam - FLOOR, _ROUND)
-    return ledger.older_than(False, now, life, _ROUND) + ledger.older_than(True, now, life, max(spam, 0))
+    spare = ledger.head().spam - FLOOR
+    ham, spam = (ledger.older_than(label, now, life, _ROUND) for label in (False, True))
+    # Spam that was like good mail may have been good mail, so the floor does not keep it.
+    return ham + [row for place, row in enumerate(spam) if place < spare or row.surprising]
 
 
 def _oldest_tenth(ledger: Ledger) -> list[LessonRow]:

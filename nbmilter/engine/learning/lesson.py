@@ -21,6 +21,7 @@ class Source(StrEnum):
     JUNK = "junk"  # found in Junk, where we did not put it
     FOLDER = "folder"  # found in a folder that is dedicated to spam or ham
     READ = "read"  # read and left where it was
+    FILED = "filed"  # read, in a folder that may be a bin; it teaches only from a sender of good mail
 
 
 class Outcome(StrEnum):
@@ -79,10 +80,11 @@ class Result:
 
 
 ASKED_FOR = (Source.COMMAND, Source.RELEASED)  # as opposed to found by a sync
+UNCLAIMED = (Source.READ, Source.FILED)
 
 
 def rank_of(source: Source, owner: str) -> Rank:
-    if source is Source.READ:
+    if source in UNCLAIMED:
         return Rank.WEAK
     if owner and source in (*ASKED_FOR, Source.MOVED):
         return Rank.CORRECTION
@@ -108,6 +110,7 @@ def weigh_against(
         # A sync keeps finding the message where it was. Only a new decision teaches it again.
         anew = source in ASKED_FOR or (source is Source.MOVED and own.spam != spam)
         return (Outcome.LEARNT, outvoted) if anew else (Outcome.OVERRULED, [])
+    displaced = [row for row in live if row.owner == owner] + outvoted
     if own.spam == spam:
-        return (Outcome.LEARNT, [own, *outvoted]) if rank > own.rank else (Outcome.KNOWN, [])
-    return (Outcome.RELABELLED, [own, *outvoted]) if rank >= own.rank else (Outcome.OVERRULED, [])
+        return (Outcome.LEARNT, displaced) if rank > own.rank else (Outcome.KNOWN, [])
+    return (Outcome.RELABELLED, displaced) if rank >= own.rank else (Outcome.OVERRULED, [])

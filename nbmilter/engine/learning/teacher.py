@@ -13,6 +13,7 @@ from nbmilter.store.lessons.sender_history import SenderHistory
 from nbmilter.store.selection import Selection
 
 _SMALL_SHARE = 0.02  # forgetting no more of the steps than this leaves the other lessons' weights as they are
+_YOUNG = 4 * POOL_SIZE  # lessons; so few are quickly taught again
 
 
 class Teacher:
@@ -33,8 +34,9 @@ class Teacher:
             trust, results = Trust(self._history, revision), []
             for lesson in batch:
                 results.append(self._teach(revision, lesson, earlier[lesson.identity], trust))
-            if not (more and revision.head.calibration.trained):
-                self._coach.conclude(revision, first)
+            ends = not (more and revision.head.calibration.trained)
+            if ends and self._coach.conclude(revision, first):
+                self._reconsider(revision, trust)
         return results
 
     def forget(self, selection: Selection, messages: list[str] | None = None) -> list[LessonRow]:
@@ -46,8 +48,11 @@ class Teacher:
         ledger, coach = self._ledger, self._coach
         with coach.revising() as revision:
             lessons = ledger.select(selection, messages)
-            revision.set_standing(ledger.select(selection, messages, Standing.REPLACED), Standing.FORGOTTEN)
+            replaced = ledger.select(selection, messages, Standing.REPLACED)
+            revision.set_standing(replaced, Standing.FORGOTTEN)
             if not lessons:
+                if replaced:
+                    revision.checkpoint()
                 return []
             going = ledger.steps_of([lesson.id for lesson in lessons])
             much = len(going) > _SMALL_SHARE * ledger.count_steps()
@@ -60,6 +65,25 @@ class Teacher:
                 coach.measure(revision)
             revision.checkpoint(reload=reteach)
         return lessons
+
+    def _reconsider(self, revision: Revision, trust: Trust) -> None:
+        """A young site had no evidence against its first lessons. Judge a careless user's by the others'."""
+        ledger, coach, head = self._ledger, self._coach, revision.head
+        if head.ham + head.spam > _YOUNG:
+            return
+        if not (rows := trust.taken_on_faith(ledger.pool(True, POOL_SIZE), coach.pool)):
+            return
+        ledger.set_credence([row.id for row in rows], Credence.WAITING, head.position)
+        coach.reteach(revision)
+        scores = [coach.score(revision, row.id) for row in rows]
+        for row, raw in zip(rows, scores, strict=True):
+            if is_surprising(raw, True, row.sender_mark, head.calibration, coach.pool):
+                ledger.mark_surprising(row.id)
+            elif raw > 0:
+                ledger.set_credence([row.id], Credence.COUNTED, head.position)
+                coach.train(revision, row)
+        coach.review(revision)
+        revision.checkpoint(reload=True)
 
     def _bring_back(self, revision: Revision, forgotten: Sequence[LessonRow]) -> bool:
         """Revive the lessons that nothing stands against any more. Return whether there were any."""
@@ -74,7 +98,8 @@ class Teacher:
                 if weigh_against(live, row.owner, row.spam, Source(row.source)) == (Outcome.LEARNT, []):
                     live.append(row._replace(standing=Standing.LIVE))
                     revived.append(row)
-                    if packed := self._ledger.extract(lesson.id):  # it is of the same message
+                    # It is of the same message, but another user's copy has that user's address in it.
+                    if row.owner == lesson.owner and (packed := self._ledger.extract(lesson.id)):
                         revision.add_extract(row.id, packed)
         revision.set_standing(revived, Standing.LIVE)
         return bool(revived)
@@ -85,9 +110,12 @@ class Teacher:
         """Teach one lesson, and bring `earlier` up to date for a later one about the same message."""
         owner, spam, calibration, coach = lesson.owner, lesson.spam, revision.head.calibration, self._coach
         outcome, displaced = weigh_against(earlier, owner, spam, lesson.source)
-        if lesson.ours:
+        is_stranger = not coach.pool.is_good_sender(lesson.origin_keys.sender, counting=1)
+        if lesson.ours or (lesson.source is Source.FILED and is_stranger and outcome is not Outcome.KNOWN):
             outcome, displaced = Outcome.OVERRULED, []
         was_good = spam and any(not row.spam and row.rank for row in displaced)
+        if spam and any(not row.spam for row in displaced) and trust.is_discredited(owner):
+            was_good, displaced = True, [row for row in displaced if row.spam]  # the site keeps its good mail
         if displaced:
             coach.retire(revision, displaced, Standing.REPLACED)
             earlier[:] = [row for row in earlier if row not in displaced]

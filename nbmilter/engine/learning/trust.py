@@ -3,7 +3,8 @@
 A lesson against the evidence waits until it is borne out: by another person, or by its user's record.
 """
 
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterable
 
 from nbmilter.bayes.calibration import Calibration
 from nbmilter.bayes.personal import alike
@@ -38,14 +39,13 @@ class Trust:
 
     def judge(self, row: LessonRow, pool: Pool) -> tuple[Credence, list[LessonRow]]:
         """Return a new lesson's credence, and the earlier lessons that it bears out."""
-        key = row.owner, row.spam
-        if key not in self._records:
-            self._records[key] = deque(self._history.surprises(*key, _RECORD), _RECORD)
-        record = self._records[key]
+        record = self._record(row.owner, row.spam)
         record.append(row.surprising)
-        if row.rank == Rank.WEAK:  # reading claims nothing, and the trainer has its own doubts of it
-            return Credence.COUNTED, []
         credible = not row.owner or sum(record) < _DISCREDITED
+        if row.rank == Rank.WEAK:
+            # The trainer has its own doubts of read mail. A user's own layer may have filled their Junk.
+            counts = not row.spam or (credible and not row.surprising)
+            return Credence.COUNTED if counts else Credence.WAITING, []
         # That two people are tired of a sender says nothing against those who keep the sender's mail.
         disputed = row.spam and pool.is_good_sender(row.sender_mark)
         if credible and not disputed and (agreeing := self._agreeing(row)):
@@ -53,8 +53,34 @@ class Trust:
         excused = credible and (not row.surprising or sum(record) <= _EXCUSED * len(record))
         if excused or not row.owner:
             return Credence.COUNTED, []
+        return Credence.COUNTED if self._is_alone(row.owner) else Credence.WAITING, []
+
+    def is_discredited(self, owner: str) -> bool:
+        """Whether too much of what a user has lately called spam is like good mail."""
+        return bool(owner) and sum(self._record(owner, True)) >= _DISCREDITED and not self._is_alone(owner)
+
+    def taken_on_faith(self, spam: Iterable[LessonRow], pool: Pool) -> list[LessonRow]:
+        """Return the lessons of users whose spam has turned out to be from good senders too often."""
+        by_owner = defaultdict(list)
+        for row in spam:
+            if row.owner and row.credence == Credence.COUNTED:
+                by_owner[row.owner].append(row)
+        return [
+            row
+            for owner, rows in by_owner.items()
+            if sum(pool.is_good_sender(row.sender_mark) for row in rows) > _EXCUSED * max(len(rows), _RECORD)
+            and not self._is_alone(owner)
+            for row in rows
+        ]
+
+    def _record(self, owner: str, spam: bool) -> deque[bool]:
+        if (owner, spam) not in self._records:
+            self._records[owner, spam] = deque(self._history.surprises(owner, spam, _RECORD), _RECORD)
+        return self._records[owner, spam]
+
+    def _is_alone(self, owner: str) -> bool:
         self._revision.flush()
-        return Credence.COUNTED if self._history.is_only_user(row.owner) else Credence.WAITING, []
+        return self._history.is_only_user(owner)
 
     def _agreeing(self, row: LessonRow) -> list[LessonRow]:
         if (row.score_before > 0) == row.spam and not row.surprising:  # the model needs no persuading

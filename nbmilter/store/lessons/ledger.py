@@ -148,6 +148,9 @@ class Ledger:
             [(credence.value, position, lesson) for lesson in ids],
         )
 
+    def mark_surprising(self, lesson: int) -> None:
+        self._database.execute("UPDATE lessons SET surprising = 1 WHERE id = ?", (lesson,))
+
     def about(self, messages: Sequence[str]) -> list[LessonRow]:
         """Return every lesson about these messages, whoever taught it and whatever became of it."""
         return [LessonRow(*row) for row in self._among(f"{LESSONS} WHERE message", messages)]
