@@ -20,6 +20,7 @@ _HAM_AT_RISK = 0.003  # of unseen good mail scores above the threshold, on a sit
 # So the threshold has a floor, which rises with the spam that is known.
 _CLEAR = 0.9  # where it ends; spam that scores this is clear of the unfamiliar
 _SOME_SPAM = 100  # lessons with which it reaches 0
+_LEAN = 2  # it rises further, by this times the log of the odds, where spam outnumbers good mail
 
 SLOPE = 2.7  # log-odds for each unit of raw score, away from the threshold
 # Mail must stand this far above the threshold, and above twice _CLEAR, to be held by default.
@@ -91,4 +92,5 @@ def _floor(pool: Pool, spam: Scores) -> float:
     known = max(math.log(len(own) / _SOME_SPAM), float(np.quantile(own, 1 - _USUAL)))
     floor = min(known, _CLEAR)
     odds = len(own) / len(pool.by_class[False])
-    return max(floor, math.log(odds)) if odds > 1 else floor  # the unfamiliar leans to the commoner class
+    # The unfamiliar leans to the commoner class, and so does new good mail that came the way of some spam.
+    return max(floor, _LEAN * math.log(odds)) if odds > 1 else floor

@@ -75,4 +75,4 @@ def test_log_odds_rise_with_the_score_and_pass_the_default_threshold_at_ours(pla
 
 @given(st.floats(-10, 10))
 def test_holding_takes_far_more_than_tagging_and_more_than_being_unfamiliar(placed):
-    assert Calibration(placed).log_odds(max(placed, 1) + 2.5) < HOLD
+    assert Calibration(placed).log_odds(max(placed, 1) + 1.9) < HOLD

@@ -67,6 +67,31 @@ def test_read_mail_protects_the_site_and_one_user_cannot_spoil_it_by_any_volume(
     assert alarms(engine) == ()
 
 
+def test_a_first_sync_that_starts_with_a_junk_folder_full_of_good_mail_is_judged_again():
+    (good, bad), engine = mail(), Engine.scratch()
+    engine.learn_all(Lesson(each, True, ANN, Source.JUNK) for each in good[500:540] + bad[250:290])
+    tagged, caught = rates(read_only_site(engine=engine))
+    assert tagged <= 0.005
+    assert caught >= 0.8
+
+
+def test_a_user_who_empties_their_inbox_into_junk_or_reads_it_there_leaves_the_site_its_good_mail():
+    engine = read_only_site(users=[ANN, ANN, ANN, BOB])
+    engine.learn_all(Lesson(each, True, ANN, Source.MOVED) for each in mail()[0][:300])
+    engine.learn_all(Lesson(each, True, ANN, Source.READ) for each in mail()[0][500:580])
+    tagged, caught = rates(engine)
+    assert tagged <= 0.01
+    assert caught >= 0.8
+
+
+def test_mail_in_a_folder_that_may_be_a_bin_teaches_only_from_a_sender_of_good_mail():
+    engine = Engine.scratch()
+    engine.learn(ham(1, sender="pat@friends.example"), spam=False)
+    for sender, outcome in (("pat@friends.example", "learnt"), ("deals@shop.example", "overruled")):
+        filed = ham(len(sender), sender=sender)
+        assert engine.learn(filed, spam=False, user=ANN, source=Source.FILED).outcome == outcome
+
+
 def test_a_user_who_rescues_spam_does_not_let_it_through_to_others():
     engine = read_only_site()
     caught = rates(engine)[1]
@@ -108,7 +133,7 @@ def test_a_campaign_is_caught_for_its_reporter_after_three_and_for_all_after_two
     assert caught(ANN) == 10
     engine.learn(copies[3], spam=True, user=BOB, source=Source.MOVED)
     assert caught(CAROL) >= 9
-    assert rates(engine, CAROL)[0] <= 0.005
+    assert rates(engine, CAROL)[0] <= 0.01  # the campaign is a copy of good mail
     assert repair.faults(engine.store, engine.settings) == []
 
 

@@ -15,7 +15,7 @@ from nbmilter.store.lessons.sender_history import SenderHistory
 
 # A record is a user's newest lessons with one label. It is short, so that volume buys no trust.
 _RECORD = 20
-_EXCUSED = 0.1  # so much of a record may be against the evidence, and still count
+_EXCUSED = 1 / _RECORD  # so much of a record may be against the evidence, and still count
 _DISCREDITED = _RECORD / 2  # with this many such lessons, none of the user's with that label count
 _WITNESSES = 500  # other people's newest lessons against the evidence, among which agreement is sought
 
@@ -68,7 +68,8 @@ class Trust:
         return [
             row
             for owner, rows in by_owner.items()
-            if sum(pool.is_good_sender(row.sender_mark) for row in rows) > _EXCUSED * max(len(rows), _RECORD)
+            if sum(pool.is_good_sender(row.sender_mark) for row in rows)
+            > 1 + _EXCUSED * max(len(rows), _RECORD)
             and not self._is_alone(owner)
             for row in rows
         ]
