@@ -20,7 +20,6 @@ _HAM_AT_RISK = 0.003  # of unseen good mail scores above the threshold, on a sit
 # So the threshold has a floor, which rises with the spam that is known.
 _CLEAR = 0.9  # where it ends; spam that scores this is clear of the unfamiliar
 _SOME_SPAM = 100  # lessons with which it reaches 0
-_LEAN = 2  # it rises further, by this times the log of the odds, where spam outnumbers good mail
 
 SLOPE = 2.7  # log-odds for each unit of raw score, away from the threshold
 # Mail must stand this far above the threshold, and above twice _CLEAR, to be held by default.
@@ -61,7 +60,6 @@ def calibrate(pool: Pool, ham: Scores, spam: Scores) -> tuple[Calibration, list[
     low, middle = np.quantile(spam, [1 - _USUAL, 0.5]).tolist()
     # Above this lies nearly all spam; or, while it is too scarce for that to be over 0, half of it.
     read_limit = max(low, min(middle, 0.0))
-    floor = _floor(pool, spam)
 
     # Some of the good mail from strangers is spam that was opened or misfiled. We assume so of the worst that
     # we let through and was only read, and of all the worst if too much scores as typical spam does.
@@ -69,6 +67,7 @@ def calibrate(pool: Pool, ham: Scores, spam: Scores) -> tuple[Calibration, list[
     stranger = np.array([not pool.is_good_sender(example.sender) for example in examples])
     read, filtered = np.array([(example.read, example.filtered) for example in examples]).T
     noisy = bool((stranger & (ham > middle)).mean() > 2 * _HAM_AT_RISK + 1 / len(ham))
+    floor = _floor(pool, spam, noisy)
     suspect = stranger & (noisy | (read & filtered))
     doubted = [examples[place].id for place in np.flatnonzero(suspect & read & (ham > read_limit))]
     # If it raised the threshold, still more spam would be missed and opened.
@@ -84,7 +83,7 @@ def calibrate(pool: Pool, ham: Scores, spam: Scores) -> tuple[Calibration, list[
     return Calibration(threshold, usual, min(read_limit, max(threshold, 0)), noisy, at_risk), doubted
 
 
-def _floor(pool: Pool, spam: Scores) -> float:
+def _floor(pool: Pool, spam: Scores, noisy: bool) -> float:
     own = spam[[pool.route_weight(example) > 0 for example in pool.by_class[True]]]
     if not len(own):
         return -_CLEAR
@@ -92,5 +91,5 @@ def _floor(pool: Pool, spam: Scores) -> float:
     known = max(math.log(len(own) / _SOME_SPAM), float(np.quantile(own, 1 - _USUAL)))
     floor = min(known, _CLEAR)
     odds = len(own) / len(pool.by_class[False])
-    # The unfamiliar leans to the commoner class, and so does new good mail that came the way of some spam.
-    return max(floor, _LEAN * math.log(odds)) if odds > 1 else floor
+    # The unfamiliar leans to the commoner class. What we took for noise may be good mail that leans further.
+    return max(floor, (1 + noisy) * math.log(odds)) if odds > 1 else floor

@@ -89,7 +89,7 @@ def test_mail_in_a_folder_that_may_be_a_bin_teaches_only_from_a_sender_of_good_m
     engine.learn(ham(1, sender="pat@friends.example"), spam=False)
     for sender, outcome in (("pat@friends.example", "learnt"), ("deals@shop.example", "overruled")):
         filed = ham(len(sender), sender=sender)
-        assert engine.learn(filed, spam=False, user=ANN, source=Source.FILED).outcome == outcome
+        assert engine.learn(filed, spam=False, user=ANN, source=Source.FILED) == outcome
 
 
 def test_a_user_who_rescues_spam_does_not_let_it_through_to_others():
