@@ -25,7 +25,11 @@ def printed_lines(report: str, heading: str) -> str:
 
 
 def append(path: Path, lines: str):
-    path.write_text(f"{path.read_text()}\n{lines}\n")
+    text = path.read_text()
+    if path.name == "main.cf":  # postlogd can block for good on its own warnings of a name that is set twice
+        for name in re.findall(r"(?m)^(\w+) *=", lines):
+            text = re.sub(rf"(?m)^{name} *=.*\n(?:[ \t]+.*\n)*", "", text)
+    path.write_text(f"{text}\n{lines}\n")
 
 
 class Installation(contextlib.ExitStack):
